@@ -8,6 +8,8 @@ import { loadStatuses, PAGE_SIZE, type RunStatus } from './run-views.js';
 import { iso, type Tables } from './tables.js';
 
 const PREVIEW_SIZE = 10;
+/** After this long in the queue, as when the day's budget is spent, a failure cannot count on midwatch. */
+const MAX_QUEUED_MS = 15 * 60_000;
 
 /** The most urgent first. `in_progress`: open incidents that wait for midwatch or for production, and not for a person. */
 const groupSchema = z.enum(['worse', 'approvals', 'incidents', 'reviews', 'in_progress']);
@@ -32,7 +34,7 @@ const GROUPS: Partial<Record<Status, WorkGroup>> = {
   waiting: 'approvals',
   pull_request: 'reviews',
 };
-const IN_PROGRESS: Status[] = ['queued', 'running', 'retrying', 'nothing_to_do'];
+const IN_PROGRESS: Status[] = ['running', 'retrying', 'nothing_to_do'];
 const DECIDED: Status[] = ['rejected', 'closed', 'superseded', 'merged'];
 
 /** The start of every group, or one page of the group that is asked for. Newest first. */
@@ -42,7 +44,7 @@ export async function listOpenWork(
   now: number,
 ): Promise<WorkList[]> {
   const candidates = await listCandidates(db, now);
-  const groups = groupCandidates(candidates);
+  const groups = groupCandidates(candidates, now);
   const size = show ? PAGE_SIZE : PREVIEW_SIZE;
   const start = show ? (page - 1) * size : 0;
   const lists: WorkList[] = [];
@@ -72,7 +74,14 @@ function listCandidates(db: Kysely<Tables>, now: number) {
     union select id from runs where settled = 0 and mode = 'revert')`;
   const rejectedAt = sql`case when chains.state = 'rejected' then ${jsonField(db, 'chains.facts', 'decided_at')} end`;
   return joinRuns(db)
-    .select(['runs.id', 'runs.mode', 'runs.earlier_id', 'pr.phase', 'incidents.last_alert_at'])
+    .select([
+      'runs.id',
+      'runs.mode',
+      'runs.earlier_id',
+      'runs.created_at',
+      'pr.phase',
+      'incidents.last_alert_at',
+    ])
     .select(selectStatus(db, now).as('status'))
     .select(
       sql<string | null>`case when incidents.closed_at is null then incidents.id end`.as('open_incident_id'),
@@ -85,7 +94,7 @@ function listCandidates(db: Kysely<Tables>, now: number) {
 }
 
 /** Each piece of work once: a pull request or an approval stands for its incident, and a bad merge for its revert. */
-function groupCandidates(candidates: Candidate[]): { id: string; group: WorkGroup }[] {
+function groupCandidates(candidates: Candidate[], now: number): { id: string; group: WorkGroup }[] {
   const worse = new Set(candidates.filter(({ status }) => status === 'worse').map(({ id }) => id));
   const listed = new Set(
     candidates.filter(({ status }) => GROUPS[status]).map((run) => run.open_incident_id),
@@ -97,12 +106,16 @@ function groupCandidates(candidates: Candidate[]): { id: string; group: WorkGrou
     if (group) return [{ id, group }];
     if (!open_incident_id || listed.has(open_incident_id)) return [];
     listed.add(open_incident_id);
-    return [{ id, group: needsPerson(run) ? 'incidents' : 'in_progress' }];
+    return [{ id, group: needsPerson(run, now) ? 'incidents' : 'in_progress' }];
   });
 }
 
-/** A decision settles it until the pipeline fails again. While a merge is watched, such a failure makes it `worse`. */
-function needsPerson({ status, phase, decided_at, last_alert_at }: Candidate): boolean {
+function needsPerson(
+  { status, created_at, phase, decided_at, last_alert_at }: Candidate,
+  now: number,
+): boolean {
+  if (status === 'queued') return created_at < iso(now - MAX_QUEUED_MS);
+  // A decision settles it until the pipeline fails again. While a merge is watched, such a failure makes it `worse`.
   if (DECIDED.includes(status)) return phase !== 'merged' && (last_alert_at ?? '') > (decided_at ?? '');
   return !IN_PROGRESS.includes(status);
 }

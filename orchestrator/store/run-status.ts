@@ -71,10 +71,16 @@ function listRules(db: Kysely<Tables>, now: number): [Status, RawBuilder<unknown
     ['replaced', sql`${isFinding} and chains.state = 'continued'`],
     ['replaced', sql`${isFinding} and ${isRepair} and ${incident('run_id')} != runs.id`],
     ['replaced', sql`runs.mode = 'revert' and pr.number is null and ${hasLaterRevert}`],
-    ['resolved', sql`${isClosed} and ${incident('closed')} = 'success'`],
+    ['resolved', sql`${isClosed} and coalesce(${incident('closed')} = 'success', false)`],
     ['same_cause', sql`${isClosed} and ${incident('closed')} = 'merged'`],
-    ['incident_closed', isClosed],
-    ['retrying', sql`${isFinding} and ${isRepair} and ${incident('retry_at')} is not null`],
+    [
+      'incident_closed',
+      sql`${isClosed} and coalesce(${incident('closed')}, '') not in ('success', 'merged')`,
+    ],
+    [
+      'retrying',
+      sql`${isFinding} and ${isRepair} and incidents.closed_at is null and ${incident('retry_at')} is not null`,
+    ],
     ['expired', sql`${isFinding} and chains.state = 'expired'`],
     ['updated', sql`runs.outcome = 'pull_request' and runs.mode = 'follow_up'`],
     // Nothing will ever say what became of such a branch.
@@ -95,8 +101,11 @@ export function selectStatus(db: Kysely<Tables>, now: number): RawBuilder<Status
   return sql`case ${sql.join(cases, sql` `)} end`;
 }
 
-/** The status's own rules are tested first, which spares most rows the others. */
+/**
+ * The status's own rules are tested first, which spares most rows the others. Without `coalesce`, PostgreSQL expects
+ * hardly any row to match, and so joins all of them before it takes a page.
+ */
 export function hasStatus(db: Kysely<Tables>, now: number, wanted: Status): RawBuilder<boolean> {
   const own = listRules(db, now).flatMap(([status, holds]) => (status === wanted ? [sql`(${holds})`] : []));
-  return sql`(${sql.join(own, sql` or `)}) and ${selectStatus(db, now)} = ${wanted}`;
+  return sql`(${sql.join(own, sql` or `)}) and coalesce(${selectStatus(db, now)} = ${wanted}, false)`;
 }

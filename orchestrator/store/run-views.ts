@@ -1,12 +1,13 @@
 // What the list of runs and a run's page read.
 import { type Kysely, sql } from 'kysely';
 import { z } from 'zod';
-import { type Diff, diffSchema } from '../../lib/contracts/run-report.js';
+import type { Diff } from '../../lib/contracts/run-report.js';
 import { chainFactsSchema } from './chains.js';
 import { factsSchema as incidentFactsSchema } from './incident.js';
 import { jsonField } from './json-field.js';
 import { factsSchema as pullRequestFactsSchema } from './pull-request-facts.js';
 import { readBreaker } from './queue.js';
+import { loadDiff } from './run-diff.js';
 import { hasStatus, joinRuns, selectStatus, statusSchema } from './run-status.js';
 import { IS_LISTED_RUN, parseRun, type Tables } from './tables.js';
 
@@ -92,7 +93,6 @@ export async function loadRunView(db: Kysely<Tables>, id: string, now: number): 
   const [status] = await loadStatuses(db, [{ id }], now);
   if (!status) return undefined;
   const { run, incident, chain } = status;
-  const { diff } = await db.selectFrom('runs').select('diff').where('id', '=', id).executeTakeFirstOrThrow();
   const family = [id, run.request.earlier?.run_id ?? id];
   const related = await db
     .selectFrom('runs')
@@ -110,7 +110,7 @@ export async function loadRunView(db: Kysely<Tables>, id: string, now: number): 
   const latest = related.toSorted((a, b) => a.id.localeCompare(b.id)).slice(-MAX_RELATED);
   return {
     ...status,
-    diff: diff ? diffSchema.parse(JSON.parse(diff)) : undefined,
+    diff: await loadDiff(db, id),
     related: (await loadStatuses(db, latest, now)).reverse(),
     sameCauseRunId: incident?.merged_into && (await findIncidentRunId(db, incident.merged_into)),
     pause: run.state === 'queued' ? await readPause(db) : undefined,

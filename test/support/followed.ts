@@ -36,6 +36,8 @@ export const OPENED = {
   },
 } satisfies Partial<Report>;
 
+const ADA = { id: 3, login: 'ada' };
+
 type Remark = Record<string, unknown> & { id: number; body: string };
 
 /** One pull request on a mock GitHub, with ETags. `ada` and `ci[bot]` have write access. */
@@ -70,7 +72,13 @@ async function startGithub(now: () => string) {
     answers: () => github.comments.map(({ body }) => body).filter((body) => body.startsWith('<!--')),
     end(merged: boolean) {
       const ending = { closed_at: now(), merged_at: merged ? now() : null, merge_commit_sha: sha('f') };
-      Object.assign(pull, { state: 'closed', merged, updated_at: now(), ...ending });
+      Object.assign(pull, {
+        state: 'closed',
+        merged,
+        merged_by: merged ? ADA : null,
+        updated_at: now(),
+        ...ending,
+      });
     },
   };
 
@@ -84,6 +92,7 @@ async function startGithub(now: () => string) {
     if (/reviews\/\d+\/comments/.test(route)) return github.inline;
     return {
       'GET /pulls/1': pull,
+      'GET /issues/1': { closed_by: ADA },
       'GET /branches/main': { commit: { sha: github.base } },
       'GET /issues/1/comments': github.comments,
       'GET /pulls/1/reviews': github.reviews,
@@ -114,10 +123,20 @@ async function startGithub(now: () => string) {
 }
 
 /** An incident, or a manual run, whose pull request has been seen open. PostgreSQL gets two replicas. */
-export async function followed(store = 'SQLite', limits: object = {}, { isManual = false } = {}) {
+export async function followed(
+  store = 'SQLite',
+  limits: object = {},
+  { isManual = false, overrides = {} } = {},
+) {
   let time = () => iso(0);
   const { github, url } = await startGithub(() => time());
-  const service = await deployment(store, { github_api_url: url, limits }, store === 'SQLite' ? 1 : 2);
+  const service = await deployment(
+    store,
+    { github_api_url: url, limits },
+    store === 'SQLite' ? 1 : 2,
+    {},
+    overrides,
+  );
   const { clock, config, tick, send, finish } = service;
   time = () => iso(clock.now);
   const env = { GITHUB_COMMENT_TOKEN: 'a-token' };

@@ -25,7 +25,13 @@ export function alert(facts: Partial<Trigger> = {}): Trigger {
 }
 
 /** Replicas on one store, with a clock and Jobs that only the test moves. Every `etl-*` pipeline is known. */
-export async function deployment(store: string, settings: object = {}, replicaCount = 1, files = {}) {
+export async function deployment(
+  store: string,
+  settings: object = {},
+  replicaCount = 1,
+  files = {},
+  overrides = {},
+) {
   const folder = tempDir({
     'midwatch.json': JSON.stringify({
       version: 1,
@@ -53,7 +59,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
   async function replica() {
     const db = await (url ? openStore(url) : openSqlite(join(folder, 'midwatch.db')));
     onTestFinished(() => db.destroy());
-    return createService({ db, config, overrides: {}, launcher, log: () => {}, now: () => clock.now++ });
+    return createService({ db, config, overrides, launcher, log: () => {}, now: () => clock.now++ });
   }
   const [first, ...others] = await Promise.all([
     replica(),

@@ -26,7 +26,7 @@ export function errorPage(base: string, status: number, message: string): Page {
     const title = 'midwatch cannot read its store';
     const body = html`<h1>${title}</h1>
       <p>
-        So it cannot say what is open, and may be refusing new alerts. Check its database, or the disk under
+        It cannot say what is open, and may be refusing new alerts. Check its database, or the disk under
         <code>MIDWATCH_HOME</code>. Its log has the error.
       </p>
       <p class="dim">This page comes back by itself when the store does.</p>`;

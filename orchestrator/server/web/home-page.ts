@@ -8,7 +8,7 @@ import type { Page } from './layout.js';
 import { type Content, formatQuery, list, mark, note, section, when, words } from './parts.js';
 import { describePause } from './pause.js';
 import { runHeading } from './runs-page.js';
-import { describeOwner, findProblem, latestFindings } from './status.js';
+import { describeOwner, findProblem, hasFailedSinceDecision, latestFindings } from './status.js';
 
 const HEADINGS: Record<WorkGroup, string> = {
   worse: 'Worse after a merge',
@@ -106,6 +106,6 @@ function describeDetail(base: string, item: WorkList['shown'][number]): Content 
     case 'capped':
       return found?.stopped && words(clip(found.stopped.message, 200));
     default:
-      return undefined;
+      return hasFailedSinceDecision(item) && 'The pipeline has failed again since.';
   }
 }

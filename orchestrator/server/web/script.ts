@@ -44,11 +44,11 @@ function show(fresh) {
 async function refresh() {
   const address = new URL(location.href);
   address.searchParams.set('seen', main.dataset.version);
-  const response = await fetch(address, { signal: AbortSignal.timeout(20000) }).catch(() => undefined);
+  const response = await fetch(address, { signal: AbortSignal.timeout(20000) }).catch(() => null);
   if (response?.status === 401) { main.dataset.version = ''; return say('Signed out. Reload to sign in again.', 'alarm'); }
   if (response?.status === 503 && main.dataset.version === 'unavailable') return;
-  const text = response?.ok ? await response.text().catch(() => undefined) : undefined;
-  if (text === undefined) return say('Cannot reach midwatch or its store, so this may be out of date. Still trying.', 'alarm');
+  const text = response?.ok ? await response.text().catch(() => null) : null;
+  if (text === null) return say('Cannot reach midwatch or its store, so this may be out of date. Still trying.', 'alarm');
   const title = document.title;
   if (text) show(new DOMParser().parseFromString(text, 'text/html'));
   if (title !== document.title || notice.className === 'alarm') say(document.title, 'unseen');

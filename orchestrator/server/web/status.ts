@@ -93,3 +93,9 @@ export function findProblem({ pr, incident }: RunStatus): { text: string; at?: s
   const sent = incident?.updates?.findLast(({ is_urgent }) => is_urgent)?.text;
   return pr?.problem ?? { text: sent ?? 'What failed was not recorded.' };
 }
+
+/** Whether an alert came after its approval was rejected, or its pull request was closed or merged. */
+export function hasFailedSinceDecision({ status, chain, pr, incident }: RunStatus): boolean {
+  const decidedAt = status === 'rejected' ? chain?.decided_at : pr?.closed_at;
+  return Boolean(decidedAt && incident && !incident.closed_at && incident.last_alert_at > decidedAt);
+}

@@ -21,8 +21,8 @@ pre.command { user-select: all }
 .diff > * { display: block; text-decoration: none; padding-left: 2ch; text-indent: -2ch; min-height: 1lh }
 ins { background: var(--added) } del { background: var(--removed) }
 .skip:not(:focus), .unseen { position: absolute; clip-path: inset(50%); width: 1px; height: 1px; overflow: hidden }
-header { display: flex; flex-wrap: wrap; align-items: center; gap: 0 .9rem; border-bottom: 1px solid var(--line) }
-header nav { display: flex; gap: .9rem; flex: 1 }
+header { display: flex; flex-wrap: wrap; align-items: center; gap: 0 .6rem; font-size: .9rem; border-bottom: 1px solid var(--line) }
+header nav { display: flex; gap: .6rem; flex: 1 }
 header a, header b, summary { padding: .65rem 0; overflow-wrap: normal }
 header a[aria-current] { color: var(--ink); font-weight: 600; text-decoration: none }
 header button { border: 0; padding: 0; background: none; color: var(--link); text-decoration: underline }

@@ -35,6 +35,7 @@ const ADDED_INDEXES = [
   'pull_requests_by_state',
   'runs_with_pull_request',
   'runs_without_diff',
+  'pull_requests_by_staleness',
 ];
 
 /** Rewrites the rows as version 0.1.0 would have written them. */
@@ -160,8 +161,14 @@ describe.each(CASES)('rows that version 0.1.0 wrote to %s %s the migration', (na
     await upgradeFromRelease(stores);
 
     expect((await dispatcherApi.stats()).open_pull_requests).toBe(2);
-    expect((await loadRunView(stores.db, local))?.diff).toEqual({ text: '-a\n+b', is_truncated: false });
-    expect((await loadRunView(stores.db, published))?.diff).toEqual({ text: '+c', is_truncated: true });
+    expect((await loadRunView(stores.db, local, Date.now()))?.diff).toEqual({
+      text: '-a\n+b',
+      is_truncated: false,
+    });
+    expect((await loadRunView(stores.db, published, Date.now()))?.diff).toEqual({
+      text: '+c',
+      is_truncated: true,
+    });
     expect(await listUnfollowedRuns(stores.db)).toMatchObject([{ id: published }]);
 
     await upsertPullRequest(stores.db, local, { is_stale: 1 });

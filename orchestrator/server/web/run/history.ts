@@ -59,7 +59,7 @@ function describeIncident(base: string, view: RunView): Content[] {
     'The pipeline passed with the fix.',
   ];
   if (!incident) return [passed];
-  const { run_id, alerts = 0, opened_at, last_alert_at, closed, closed_at, retry_at } = incident;
+  const { run_id, closed, closed_at, retry_at } = incident;
   const isReplaced = status === 'replaced' && !chain?.next_run_id && run.request.mode !== 'revert';
   const replacement = isReplaced && run_id && runLink(base, run_id, 'A later run replaced this one.');
   if (closed_at) {
@@ -69,12 +69,12 @@ function describeIncident(base: string, view: RunView): Content[] {
       : closed && CLOSINGS[closed];
     return [replacement, passed || [event(what, undefined, closed_at), why]];
   }
+  return [replacement, retry_at && ['midwatch will try again at ', when(retry_at), '.']];
+}
+
+export function describeOpenIncident({ incident }: RunView): Content {
+  if (!incident || incident.closed_at) return undefined;
+  const { alerts = 0, opened_at, last_alert_at } = incident;
   const latest = alerts > 1 && [', the latest at ', when(last_alert_at)];
-  return [
-    replacement,
-    retry_at && ['midwatch will try again at ', when(retry_at), '.'],
-    html`<span class="dim"
-      >Incident open since ${when(opened_at)}${alerts > 0 && `: ${count(alerts, 'alert')}`}${latest}.</span
-    >`,
-  ];
+  return ['The incident is open, with ', count(alerts, 'alert'), ' since ', when(opened_at), latest, '.'];
 }

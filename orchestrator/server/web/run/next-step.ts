@@ -1,20 +1,20 @@
 import { html } from 'hono/html';
-import { orderRollback } from '../../../../lib/summary/rollback.js';
+import { listPreparations } from '../../../../lib/summary/proof.js';
 import { isOpenRevert } from '../../../store/open-work.js';
 import type { EndedRun } from '../../../store/run.js';
 import type { StoredEvent } from '../../../store/run-store.js';
 import type { RunView } from '../../../store/run-views.js';
 import { command, type Content, list, next, note, paragraph, when, words } from '../parts.js';
 import { describePause } from '../pause.js';
+import { hasFailedSinceDecision } from '../status.js';
 import { approvalCommands, findProposer, revertCommand, type ServerAddress } from './commands.js';
 import { runLink } from './history.js';
-import { showStep } from './rollback.js';
 
 /** What the reader should do now. Work that is settled asks for nothing. */
 export function nextStep(server: ServerAddress, view: RunView, events: StoredEvent[]): Content {
   const { run, status, pr, chain, incident, pause } = view;
   if (run.state === 'queued') {
-    const isPaused = pause && run.uses_model && run.request.mode !== 'scan';
+    const isPaused = pause && run.destination && run.uses_model && run.request.mode !== 'scan';
     if (isPaused) return [html`<p><b>midwatch has paused its runs.</b></p>`, describePause(pause)];
     return paragraph(run.waiting ?? 'It starts as soon as a concurrency slot is free.');
   }
@@ -26,9 +26,9 @@ export function nextStep(server: ServerAddress, view: RunView, events: StoredEve
     ];
   }
   const { report, request } = run;
-  const decidedAt = status === 'rejected' ? chain?.decided_at : pr?.closed_at;
-  const failsAgain = incident && !incident.closed && decidedAt && incident.last_alert_at > decidedAt;
-  const fixByHand = failsAgain && next('The pipeline has failed again since. It needs a fix from a person.');
+  const fixByHand =
+    hasFailedSinceDecision(view) &&
+    next('The pipeline has failed again since. It needs a fix from a person.');
   switch (status) {
     case 'waiting': {
       const workflow = request.next?.[report.outcome]?.workflow ?? 'the next workflow';
@@ -84,13 +84,13 @@ export function nextStep(server: ServerAddress, view: RunView, events: StoredEve
 }
 
 function undoMerge(server: ServerAddress, view: RunView): Content {
-  const { id } = findProposer(view);
+  const { id, request } = findProposer(view);
   const revert = view.related.findLast(
     ({ run, status }) =>
       isOpenRevert({ mode: run.request.mode, status }) && run.request.earlier?.run_id === id,
   );
   // One that was not published cannot be merged.
-  if (!revert || (!revert.run.request.publish && view.run.request.publish))
+  if (!revert || (!revert.run.request.publish && request.publish))
     return [next('If the fix is at fault, this proposes a revert:'), revertCommand(server, view)];
   const link = runLink(server.base, revert.run.id, 'the revert');
   return next(
@@ -106,12 +106,12 @@ function review({ incident }: RunView, { report, request }: EndedRun): Content {
     ? words(`Review the local branch \`${branch}\`.`)
     : html`Review <a href="#diff">the diff</a>, and apply it yourself. There is no branch, since the
         repository is remote and midwatch ran without <code>--publish</code>.`;
-  const before = list(proof && orderRollback(proof).before, showStep);
+  const before = list(proof && listPreparations(proof), words);
   const hasPassed = incident?.closed === 'success' && request.mode !== 'revert';
   return [
     paragraph(hasPassed && 'The pull request is still open, and may no longer be needed.'),
     next([pull_request_url ? 'Review the pull request.' : unpublished, next_step && [' ', words(next_step)]]),
     command(report.command),
-    before && [html`<p><b>Before merging:</b></p>`, before],
+    before && [html`<p><b>Before merging</b> (<a href="#rollback">how</a>):</p>`, before],
   ];
 }

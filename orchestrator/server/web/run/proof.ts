@@ -1,8 +1,9 @@
 import { html } from 'hono/html';
 import { describeStepStatus, type Proof, type TableChange } from '../../../../lib/contracts/proof.js';
-import { FINDING_LABELS } from '../../../../lib/contracts/verdict.js';
+import { FINDING_LABELS, VERDICT_LABELS } from '../../../../lib/contracts/verdict.js';
+import { describeData, describeTotal } from '../../../../lib/summary/data.js';
 import { count, number } from '../../../../lib/util/text.js';
-import { type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
+import { type Content, facts, headed, list, mark, note, paragraph, section, words } from '../parts.js';
 import { VERDICT_TONES } from '../status.js';
 
 const BASELINES = {
@@ -10,10 +11,12 @@ const BASELINES = {
   reverted: 'the base without the breaking commit',
   production: 'production',
 };
-export function dataDiff({ tables, baseline }: Proof): Content {
+export function dataDiff(proof: Proof): Content {
+  const { tables, baseline } = proof;
   return section(
     'data',
     'Data diff',
+    paragraph(tables.length > 0 && describeData(proof)),
     note(tables.length === 0 ? 'No table is affected.' : ['Baseline: ', words(baseline)]),
     list(tables, tableChange, 'rows'),
     note(
@@ -44,8 +47,8 @@ function tableChange(change: TableChange): Content {
     facts([
       ['Rows', amounts.join(' → ') + (moved.length > 0 ? ` (${moved.join(', ')})` : '')],
       ['Columns', lines(columns) ?? 'same'],
-      ['Values', values(change)],
-      ['Totals', lines(totals.map(({ column, before, after }) => `${column}: ${before} → ${after}`))],
+      change.profile ? ['Profile', profile(change.profile)] : ['Values', values(change)],
+      ['Totals', lines(totals.map((total) => `${total.column}: ${describeTotal(total)}`))],
       [
         'Duplicates',
         duplicates &&
@@ -60,6 +63,16 @@ function tableChange(change: TableChange): Content {
       ['Unstable', unstable.length > 0 && `${unstable.join(', ')}: not compared`],
     ]),
   ];
+}
+
+function profile({ key, columns, column_count }: NonNullable<TableChange['profile']>): Content {
+  return lines([
+    `${count(column_count, 'column')}, ${key.length > 0 ? `key ${key.join(', ')}` : 'no key found'}`,
+    ...columns.map(
+      ({ name, type, nulls, range }) =>
+        `${name} (${type}): ${count(nulls, 'null')}${range ? `, ${range.min} to ${range.max}` : ''}`,
+    ),
+  ]);
 }
 
 function values({ shared, rows: whole }: TableChange): Content {
@@ -86,6 +99,7 @@ export function checks(proof: Proof | undefined, caveats: string[]): Content {
   return section(
     'checks',
     'Checks',
+    paragraph(proof && `${VERDICT_LABELS[proof.verdict]}.`),
     list(proof?.findings, finding, 'rows'),
     list(
       notable,

@@ -20,12 +20,16 @@ export function rollback(server: ServerAddress, view: RunView): Content {
     ],
     'steps',
   );
+  // After the merge, a snapshot would keep the very data that is to be undone.
+  const isMerged = pr?.state === 'merged';
+  const preparations = !isMerged && list(before, showStep);
   return section(
     'rollback',
     'Rollback',
-    shown,
+    note(isMerged && before.length > 0 && 'These steps rely on what was done before merging.'),
+    headed('Before merging', preparations),
+    preparations ? headed('To roll back', shown) : shown,
     notes.map((text) => note(words(text))),
-    headed('Needed before the merge', list(before, showStep)),
   );
 }
 
@@ -34,6 +38,6 @@ export function recovery({ run }: RunView): Content {
   return section('recovery', 'Recovery steps besides this revert', steps);
 }
 
-export function showStep(step: RollbackStep): Content {
+function showStep(step: RollbackStep): Content {
   return [words(step.text), command(step.command)];
 }

@@ -1,6 +1,8 @@
 import { html } from 'hono/html';
 import type { Report } from '../../../../lib/contracts/run-report.js';
-import { isAtLeast, sortWorstFirst, VERDICT_LABELS } from '../../../../lib/contracts/verdict.js';
+import { VERDICT_LABELS } from '../../../../lib/contracts/verdict.js';
+import { describeData } from '../../../../lib/summary/data.js';
+import { describeTests, listReasons } from '../../../../lib/summary/proof.js';
 import { clip, count } from '../../../../lib/util/text.js';
 import type { Status } from '../../../store/run-status.js';
 import type { StoredEvent } from '../../../store/run-store.js';
@@ -19,7 +21,7 @@ import {
 } from '../parts.js';
 import { describeOwner, describeStatus, findProblem } from '../status.js';
 import type { ServerAddress } from './commands.js';
-import { history } from './history.js';
+import { describeOpenIncident, history } from './history.js';
 import { nextStep } from './next-step.js';
 
 const MAX_FINDINGS = 3;
@@ -44,10 +46,8 @@ export function verdict(server: ServerAddress, view: RunView, events: StoredEven
   const report = run.state === 'ended' ? run.report : undefined;
   const url = report?.pull_request_url ?? run.request.earlier?.pull_request_url;
   const isToReview = status === 'pull_request' || status === 'updated';
-  const text =
-    run.request.mode === 'revert' && !report?.pull_request_url
-      ? "Open the fix's pull request"
-      : 'Open the pull request';
+  const isAboutFix = status === 'worse' || (run.request.mode === 'revert' && !report?.pull_request_url);
+  const text = isAboutFix ? "Open the fix's pull request" : 'Open the pull request';
   const link = outsideLink(url, text, isToReview ? 'button' : '');
   return html`<section id="verdict" class="verdict ${tone}">
     <h2>${mark(tone, label)}</h2>
@@ -58,6 +58,7 @@ export function verdict(server: ServerAddress, view: RunView, events: StoredEven
       history(server.base, view),
       nextStep(server, view, events),
       link && html`<p>${link}</p>`,
+      note(describeOpenIncident(view)),
       note(describeOwner(view)),
     ]}
   </section>`;
@@ -74,13 +75,15 @@ function stopCause({ outcome, stopped, root_cause }: Report): Content {
 }
 
 function proofResult({ verdict, proof }: Report): Content {
-  const findings = sortWorstFirst(proof?.findings ?? []).filter((finding) =>
-    isAtLeast(finding.verdict, 'warn'),
-  );
+  const findings = proof ? listReasons(proof) : [];
+  const unchecked = proof?.unchecked.length ?? 0;
   const rest = findings.length - MAX_FINDINGS;
   return [
     paragraph(verdict && `${VERDICT_LABELS[verdict]}.`),
-    list(findings.slice(0, MAX_FINDINGS), ({ message }) => words(message)),
+    list(findings.slice(0, MAX_FINDINGS), words),
     rest > 0 && html`<p><a href="#checks">${count(rest, 'more finding')}</a></p>`,
+    proof && html`<p><b>Data:</b> ${words(describeData(proof))}</p>`,
+    proof && !proof.without_data && html`<p><b>Tests:</b> ${describeTests(proof)}</p>`,
+    unchecked > 0 && html`<p><a href="#checks">${count(unchecked, 'thing')} not checked</a></p>`,
   ];
 }

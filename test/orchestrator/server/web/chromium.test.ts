@@ -1,39 +1,16 @@
-import type { Browser, Page } from 'playwright-core';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { launchChromium } from '../../../support/chromium.js';
+import { expect, test } from 'vitest';
 import { startStub, TOKEN } from '../../../support/http.js';
 import { DIAGNOSIS } from '../../../support/runs.js';
+import { readText, useChromium } from './browser.js';
 import { fullDiff, fullReport, site } from './site.js';
 
 const MARKUP = `"'></pre></svg></title><img src=x class=injected><script class=injected>document.title=1</script>`;
 
-let browser: Browser;
-beforeAll(async () => void (browser = await launchChromium()));
-afterAll(() => browser.close());
-
-/** A phone's tab. The test fails on a script error, a breach of the CSP, or a request to any other server. */
-async function tab(...origins: string[]): Promise<Page> {
-  const page = await browser.newPage({ viewport: { width: 360, height: 640 } });
-  page.setDefaultTimeout(20_000);
-  const problems: string[] = [];
-  page.on('pageerror', ({ message }) => problems.push(message));
-  page.on('console', (message) => /Content.Security/i.test(message.text()) && problems.push(message.text()));
-  page.on(
-    'request',
-    (request) => origins.includes(new URL(request.url()).origin) || problems.push(request.url()),
-  );
-  onTestFinished(async () => {
-    await page.close();
-    expect(problems).toEqual([]);
-  });
-  return page;
-}
-
-const readText = (page: Page, selector: string) => page.locator(selector).innerText();
+const tab = useChromium();
 
 test.each([TOKEN, ''])('a link from another site leads to the run (token %j)', async (token) => {
   const { url, ended } = await site({ token });
-  const link = `${url}/runs/${await ended({}, fullReport(), fullDiff())}`;
+  const link = `${url}/runs/${await ended({}, fullReport(), fullDiff())}#rollback`;
   const stub = await startStub((_, response) =>
     response.setHeader('content-type', 'text/html').end(`<a href="${link}">run</a>`),
   );
@@ -66,7 +43,7 @@ test('the list is filtered, paged and opened by keyboard', async () => {
   for (let i = 0; i < 30; i++) await ended({ pipeline: 'billing' });
   await ended({ pipeline: 'shop' });
   const page = await tab(url);
-  await page.goto(url);
+  await page.goto(`${url}/runs`);
   const press = async (...keys: string[]) => {
     for (const key of keys) await page.keyboard.press(key);
   };
@@ -80,6 +57,22 @@ test('the list is filtered, paged and opened by keyboard', async () => {
   await page.waitForURL(/pipeline=bil&before=/);
   await page.locator('.rows a').press('Enter');
   await page.waitForURL(`${url}/runs/${oldest}`);
+});
+
+test('Back shows the filter that selected the rows', async () => {
+  const { url, ended } = await site({ token: '' });
+  await ended({ pipeline: 'orders' }, { outcome: 'escalate' });
+  await ended({ pipeline: 'orders_eu' }, { outcome: 'failed' });
+  const page = await tab(url);
+  await page.goto(`${url}/runs?pipeline=orders&status=escalate`);
+  await page.getByLabel('Pipeline').fill('orders_eu');
+  await page.getByLabel('Status').selectOption('failed');
+  await page.getByRole('button', { name: 'Filter' }).click();
+  await page.waitForURL(/status=failed/);
+  await page.goBack();
+  expect(await page.getByLabel('Pipeline').inputValue()).toBe('orders');
+  expect(await page.getByLabel('Status').inputValue()).toBe('escalate');
+  expect(await readText(page, '.rows .mark')).toContain('Action needed');
 });
 
 test('a run has its verdict on the first screen, and its proof below', async () => {
@@ -120,7 +113,7 @@ test('a running run updates, and keeps the scroll position, the focus and what i
   await store.record(id, 'repair', { type: 'checkpoint', diagnosis: DIAGNOSIS });
   await page.getByRole('log').getByText('Proving the fix').waitFor();
   await finish(id, fullReport(), fullDiff());
-  await page.getByRole('status').getByText('The run has ended').waitFor();
+  await page.getByRole('status').getByText('Ready for review').waitFor();
   expect(await readText(page, '#verdict')).toContain('Needs a decision');
   expect(await readText(page, ':focus')).toContain('Transcript');
   expect(Math.abs((await place()) - before)).toBeLessThan(2);
@@ -175,6 +168,7 @@ test('on every page, markup stays text and long words do not widen a phone', asy
   const page = await tab(url);
   const typed = encodeURIComponent(text);
   for (const path of [
+    '/',
     '/runs',
     `/runs?pipeline=${typed}`,
     '/scorecard',
@@ -184,7 +178,7 @@ test('on every page, markup stays text and long words do not widen a phone', asy
   ]) {
     await page.goto(url + path);
     expect(await readText(page, 'main'), path).toContain(MARKUP.slice(0, 50));
-    expect(await page.locator('.injected, script').count(), path).toBe(0);
+    expect(await page.locator('.injected, main script').count(), path).toBe(0);
     expect(await page.evaluate('document.documentElement.scrollWidth'), path).toBe(360);
   }
   expect(await readText(page, '#diagnosis pre')).toContain(MARKUP);

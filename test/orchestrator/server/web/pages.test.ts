@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { startMidwatch } from '../../../support/cli.js';
 import { TOKEN } from '../../../support/http.js';
 import { STORES } from '../../../support/postgres.js';
-import { site } from './site.js';
+import { listCommands, paste, site } from './site.js';
 
 const BEARER = { authorization: `Bearer ${TOKEN}` };
 const textAt = async (url: string) => (await fetch(url, { headers: BEARER })).text();
@@ -83,7 +83,7 @@ test('signing in returns only to a page of its own', async () => {
     '/v1/runs',
     '',
   ])
-    expect(await after(next)).toBe('/runs');
+    expect(await after(next)).toBe('/');
 });
 
 test('with no token, another site may link to a page, and no more', async () => {
@@ -100,6 +100,7 @@ test('works under the path of public_url, whether or not a proxy strips it', asy
   const { url, ended } = await site({ publicUrl: 'https://example.com/tools/midwatch/' });
   const page = `/runs/${await ended()}`;
   for (const root of [url, `${url}/tools/midwatch`]) {
+    expect(await textAt(`${root}/runs`)).toContain(`href="/tools/midwatch${page}"`);
     expect(await textAt(`${root}/`)).toContain(`href="/tools/midwatch${page}"`);
     expect(await (await fetch(root + page)).text()).toContain(`value="${page}"`);
     expect((await signIn(root, page)).headers.get('location')).toBe(`/tools/midwatch${page}`);
@@ -144,9 +145,15 @@ test('`midwatch demo --serve` shows its runs with no key, until it is stopped', 
   expect(child.exitCode, output.stderr).toBeNull();
   const url = /runs are at (\S+)/.exec(output.stdout)?.[1] ?? '';
   const list = await (await fetch(url)).text();
-  expect(list).toMatch(/Action needed[^]*Merged/);
-  const fix = /Merged[^]*?href="\/runs\/(\w+)"/.exec(list)?.[1];
-  expect(await (await fetch(`${url}/${fix}`)).text()).toMatch(/id="diff"[^]*<del>[^]*<ins>/);
+  expect(list).toMatch(/&nbsp;Action needed[^]*&nbsp;Merged/);
+  const fix = /&nbsp;Merged[^]*?href="\/runs\/(\w+)"/.exec(list)?.[1];
+  const page = await (await fetch(`${url}/${fix}`)).text();
+  expect(page).toMatch(/id="diff"[^]*<del>[^]*<ins>/);
+  expect(page).toContain('These steps rely on what was done before merging.');
+  const revert = listCommands(page).find((text) => text.includes('midwatch revert')) ?? '';
+  expect(await paste(`${revert} --json`, { MIDWATCH_DBT: process.env.MIDWATCH_DBT })).toContain(
+    '"outcome": "pull_request"',
+  );
   child.kill('SIGINT');
   expect((await done).code).toBe(0);
 });
