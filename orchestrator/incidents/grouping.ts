@@ -1,4 +1,5 @@
 import { MINUTE_MS } from '../../lib/util/time.js';
+import { mergeExposures } from '../../lib/contracts/exposures.js';
 import { queueRun } from '../dispatch/queue.js';
 import { byLatestAlert, type Cause, type Incident } from '../store/incident.js';
 import { causeKey, nodeKey } from '../store/incident-keys.js';
@@ -50,6 +51,8 @@ export async function groupFailures(
     if (cause) trackFailingNode(incident, cause);
     if (!found && hasOthers) incident.announce_at = iso(tx.now + ANNOUNCE_WITHIN_MS);
     if (incident !== found) open.splice(found ? open.indexOf(found) : 0, found ? 1 : 0, incident);
+    if (failure?.exposures)
+      incident.exposures = mergeExposures([...(incident.exposures ?? []), ...failure.exposures]);
     touched.add(incident);
   }
   for (const incident of touched) {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { affectedExposureSchema } from '../../lib/contracts/exposures.js';
 import { reportSchema } from '../../lib/contracts/run-report.js';
 import { failureSchema } from '../../lib/contracts/run-spec.js';
 
@@ -8,6 +9,8 @@ const failedNodeSchema = z.object({
   error: z.string().optional(),
   /** All that the node reads, directly or not, when the source knows. Named like `node`. */
   upstream: z.array(z.string()).optional(),
+  /** The dashboards that it leaves stale or wrong, when the source knows. */
+  exposures: z.array(affectedExposureSchema).optional(),
   /** It never ran, because one of `upstream` failed. So it has no cause of its own. */
   is_victim: z.boolean().optional(),
 });
@@ -22,6 +25,10 @@ export type Conclusion = z.infer<typeof conclusionSchema>;
 export const revertParamsSchema = z.strictObject({
   run_id: z.string().trim().min(1).max(100).describe('The run whose merged fix to undo.'),
   reason: z.string().max(4000).optional(),
+  publish: z
+    .boolean()
+    .optional()
+    .describe('`false`: open no pull request. `true`: refuse the request if midwatch may not open one.'),
 });
 
 /** What every source's payload becomes: one invocation of one pipeline, and how it went. */

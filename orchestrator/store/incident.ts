@@ -1,5 +1,6 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
+import { affectedExposureSchema } from '../../lib/contracts/exposures.js';
 import { failureSchema } from '../../lib/contracts/run-spec.js';
 import { announcedStatusSchema, audienceSchema, closingSchema, type Update, updateSchema } from './notice.js';
 import { hashParts, type Tables } from './tables.js';
@@ -37,6 +38,8 @@ export const factsSchema = z.object({
   /** The nodes that joined it for having its error, and have not passed since. A run that reproduces it clears them. */
   failing: z.array(z.string()).optional(),
   commits: z.array(z.string()),
+  /** The dashboards that its alerts said are affected. */
+  exposures: z.array(affectedExposureSchema).optional(),
   /** When an alert last joined that may hide another cause. */
   doubted_at: z.string().optional(),
   /** The result of its latest repair or recheck is not recorded yet. */
