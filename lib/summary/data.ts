@@ -105,8 +105,12 @@ function describeAmounts({ tables: all, baseline }: Proof, differences: Differen
   const matched = sum(compared, ({ shared }) => shared?.rows ?? 0);
   const same = compared.length > 0 ? `No value changed in ${count(matched, 'row')}` : 'No value was compared';
   const parts = [...(amounts.length > 0 ? amounts : [same]), ...describeColumns(tables)];
-  const skipped = compared.length > 0 ? tables.length - compared.length : 0;
-  const gap = skipped > 0 ? `, ${number(skipped)} not compared` : '';
+  const skipped = compared.length > 0 ? tables.filter((table) => !compared.includes(table)) : [];
+  // Such as the view that failed, which has no rows to compare with.
+  const why = skipped.every(({ rows_before }) => rows_before === null)
+    ? 'without a baseline'
+    : 'not compared';
+  const gap = skipped.length > 0 ? `, ${number(skipped.length)} ${why}` : '';
   return `${parts.join(', ')} (${count(tables.length, 'table')}${gap}).`;
 }
 
@@ -115,16 +119,19 @@ function explain({ verdict }: Proof, differences: Difference[]): string {
   const has = (source: Source) => differences.some((each) => each.source === source);
   const isPassed = !isAtLeast(verdict, 'needs_human');
   const accounted = [has('repair') && 'the intended repair', has('new_data') && NEW_DATA].filter(Boolean);
+  const share = (source: Source) =>
+    number(sum(differences, (each) => (each.source === source ? each.amount : 0)));
   if (!has('change')) {
-    const proof = has('repair') ? '' : ', and none was traced to this change';
-    return `${isPassed ? 'Accepted: they' : 'They'} come from ${accounted.join(' and ')}${proof}.`;
+    const they = isPassed ? 'Accepted: they' : 'They';
+    if (!has('repair')) return `${they} come from ${NEW_DATA}; none was traced to this change.`;
+    if (!has('new_data')) return `${they} come from the intended repair.`;
+    return `${isPassed ? 'Accepted: ' : ''}${share('repair')} come from the intended repair, the rest from ${NEW_DATA}.`;
   }
   const own = differences.filter(({ source }) => source === 'change');
   const isExact = own.every(({ table }) => table.baseline === 'base' || table.baseline === 'reverted');
   const allowed = isPassed ? ', which the policy allows' : '';
   if (accounted.length > 0) {
-    const share = number(sum(own, ({ amount }) => amount));
-    return `This change ${isExact ? 'causes' : 'may cause'} ${share} of them${allowed}; the rest come from ${accounted.join(' and ')}.`;
+    return `This change ${isExact ? 'causes' : 'may cause'} ${share('change')} of them${allowed}; the rest come from ${accounted.join(' and ')}.`;
   }
   return isExact
     ? `This change causes them${allowed}.`

@@ -4,8 +4,10 @@ import { clip, number, stripControls } from '../util/text.js';
 /** Of a pull request, a message or a terminal's report. Code and links to the detail come on top. */
 export const FIRST_SCREEN_WORDS = 150;
 
-/** So that text without spaces is short too. */
-const MAX_CHARACTERS = 700;
+/** A very long word counts as several, so that text without spaces is cut too. */
+const WORD = /\S{1,50}/gu;
+const MAX_CHARACTERS = 1000;
+const MAX_LIST_ITEMS = 3;
 const LEAD_WORDS = 35;
 
 /** One labelled part of a summary, as plain text. */
@@ -24,11 +26,11 @@ export interface Passage {
 export type Fitted<T extends Passage> = T & { items: string[]; isCut: boolean };
 
 export function countWords(text: string): number {
-  return text.match(/\S+/g)?.length ?? 0;
+  return text.match(WORD)?.length ?? 0;
 }
 
 export function clipWords(text: string, limit: number): string {
-  const last = [...text.matchAll(/\S+/g)][limit - 1];
+  const last = [...text.matchAll(WORD)][limit - 1];
   if (limit >= countWords(text)) return text;
   return last ? `${text.slice(0, last.index + last[0].length).replace(/[.,;:…]$/, '')}…` : '';
 }
@@ -79,9 +81,10 @@ export function fitPassages<T extends Passage>(passages: T[], limit: number): Fi
       return true;
     });
   }
-  shareOut(({ lead, waiting, added, overhead }) => {
+  shareOut(({ passage, lead, waiting, added, overhead }) => {
     const cost = countWords(waiting[0] ?? '') + (lead || added.length > 0 ? 0 : overhead);
-    if (waiting.length === 0 || cost > left) return false;
+    const isFull = passage.isList && added.length + (lead ? 1 : 0) === MAX_LIST_ITEMS;
+    if (waiting.length === 0 || isFull || cost > left) return false;
     added.push(...waiting.splice(0, 1));
     left -= cost;
     return true;

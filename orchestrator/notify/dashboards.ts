@@ -46,5 +46,5 @@ function describeGroups(exposures: AffectedExposure[]): string {
 
 function describeExposure({ name, type = 'dashboard', owner = 'no owner' }: AffectedExposure): string {
   const short = (text: string, words: number, limit: number) => clipWords(line(text, limit), words);
-  return `${short(name, 3, 50)} (${type === 'dashboard' ? '' : `${short(type, 1, 12)}, `}${short(owner, 3, 45)})`;
+  return `${short(name, 3, 80)} (${type === 'dashboard' ? '' : `${short(type, 1, 12)}, `}${short(owner, 3, 50)})`;
 }

@@ -179,7 +179,7 @@ function actionPassages({ report, audience, preparations = [] }: IncidentNotice)
 }
 
 function formatPullRequest(address?: string, branch?: string): Part[] {
-  return [...link('Pull request', address), ...part('Branch', clipWords(branch ?? '', 1), 300)].slice(0, 1);
+  return [...link('Pull request', address), ...part('Branch', clipWords(branch ?? '', 6), 300)].slice(0, 1);
 }
 
 export function formatUpdate({ text, url, command }: Update): Part[] {

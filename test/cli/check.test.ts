@@ -52,12 +52,12 @@ test('--markdown and --fail-on', async () => {
   const { args } = await proposed(DOUBLED);
   const { code, stdout } = await midwatch([...args, '--markdown', '--fail-on', 'needs_human']);
   expect(code).toBe(1);
-  expect(stdout).toMatch(/^## Needs a decision[^]*### Rollback/);
+  expect(stdout).toMatch(/^## Needs a decision[^]*<summary>Rollback/);
 });
 
 test("the base's policy applies to a change that weakens it", async () => {
   const { args } = await proposed({ ...DOUBLED, ...policyThat('pass') }, policyThat('block'));
-  const { code, stdout } = await midwatch(args);
+  const { code, stdout } = await midwatch([...args, '--full']);
   expect(code).toBe(1);
   expect(stdout).toMatch(/Verdict: block[^]*\(ours\)/);
 });

@@ -48,7 +48,7 @@ test('shows the transcript and the pull request', async () => {
     { type: 'transcript', role: 'assistant', content: [{ type: 'text', text: 'Looking.' }, call] },
     { type: 'finished', report: { ...DIAGNOSIS, outcome: 'pull_request', pull_request_body: '## Symptom' } },
   );
-  expect((await runs('show', id, '--transcript')).stdout).toMatch(
+  expect((await runs('show', id, '--transcript', '--full')).stdout).toMatch(
     /Looking\.\n +→ query \{"sql":"select 1"\}[^]*## Symptom/,
   );
   expect((await runs('show', id, '--transcript', '--json')).json().transcript).toMatchObject([

@@ -27,7 +27,7 @@ it('proposes UNION ALL with its cost, and with a test that fails on duplicates',
   expect(run.scan?.findings).toMatchObject([
     { line: 3, status: 'proposed', cost: { unit: 'seconds', rows: 600 } },
   ]);
-  expect(run.pull_request_body).toMatch(/### Cost\s+In the sandbox, .* before and .* after/);
+  expect(run.pull_request_body).toMatch(/Saving:\*\* .* before and .* after in the sandbox/);
   expect(run.pull_request_body).not.toMatch(/credit/i);
 
   const show = (file: string) => pipeline.git('show', `${run.branch}:${file}`);

@@ -1,6 +1,6 @@
 // Changes that alter nothing in today's rows, in a dbt project.
 import { beforeAll, describe, expect, it } from 'vitest';
-import { proofSections } from '../../cli/shared/print-proof.js';
+import { checkMarkdown } from '../../agent-image/publish/check-report.js';
 import type { Proof } from '../../lib/contracts/proof.js';
 import { dbtProject } from '../support/dbt-project.js';
 import { objections, proveEach } from '../support/proofs.js';
@@ -100,7 +100,7 @@ describe('a change to a dbt project', () => {
       'joiners',
       'members',
     ]);
-    expect(proofSections(proofs.wrongLater as Proof).join('\n')).toContain(`\`\`\`yaml\n${tests[0]?.yaml}`);
+    expect(checkMarkdown(proofs.wrongLater as Proof)).toContain(`\`\`\`yaml\n${tests[0]?.yaml}`);
     project.write(Object.fromEntries(tests.map(({ model, yaml }) => [`models/${model}.yml`, yaml])));
 
     expect(project.runUnitTests(true)).toContain('PASS=6');

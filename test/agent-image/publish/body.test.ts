@@ -2,15 +2,15 @@ import MarkdownIt from 'markdown-it';
 import { expect, it } from 'vitest';
 import { MAX_BODY, pullRequestBody, type PullRequestContent } from '../../../agent-image/publish/body.js';
 import { diagnosis, proof } from '../../support/proposal.js';
+import { openText } from '../../support/reports.js';
 
 const SECTIONS = [
-  'Symptom',
-  'Root cause',
-  'Change',
+  'Root cause and evidence',
+  'Not checked',
   'Test results',
   'Tables affected',
   'Rollback',
-  'Not checked',
+  'About this run',
 ];
 const fix: PullRequestContent = {
   diagnosis,
@@ -24,8 +24,10 @@ const fix: PullRequestContent = {
 };
 
 const parse = (body: string) => new MarkdownIt({ html: true }).parse(body, {});
-const findHeadings = (body: string) =>
-  parse(body).flatMap(({ type }, index, all) => (type === 'heading_open' ? [all[index + 1]?.content] : []));
+const findSections = (body: string) =>
+  parse(body).flatMap(
+    ({ type, content }) => (type === 'html_block' && /<summary>(.*)</.exec(content)?.[1]) || [],
+  );
 
 it('matches the snapshot', async () => {
   await expect(pullRequestBody(fix)).toMatchFileSnapshot('body.md.snap');
@@ -42,9 +44,9 @@ it('puts the verdict and the worst findings on the first screen', () => {
     { rule: 'values', verdict: 'needs_human' as const, message: 'Totals moved.' },
   ];
   const body = pullRequestBody({ ...fix, proof: { ...proof, verdict: 'needs_human', findings } });
-  const screen = body.slice(0, body.indexOf('### '));
-  expect(screen).toMatch(/^## Needs a decision[^]*Totals moved[^]*More rows[^]*And 7 more/);
-  expect(screen.split('\n').length).toBeLessThan(30);
+  const screen = openText(body);
+  expect(screen).toMatch(/^## Needs a decision[^]*Totals moved[^]*More rows[^]*7 more/);
+  expect(screen.trim().split('\n').length).toBeLessThan(30);
 });
 
 it("keeps the model's text inside block quotes", () => {
@@ -59,7 +61,16 @@ it("keeps the model's text inside block quotes", () => {
   };
   const body = pullRequestBody({ ...fix, diagnosis: claims });
   expect(body.split('\n').filter((line) => line.includes('CLAIM') && !line.startsWith('> '))).toEqual([]);
-  expect(findHeadings(body).slice(1)).toEqual(SECTIONS);
+  expect(findSections(body)).toEqual(SECTIONS);
+  expect(parse(body).filter(({ type }) => type === 'heading_open')).toHaveLength(1);
+});
+
+it.each([
+  [5, /Root cause[^]*```diff[^]*Data:/],
+  [50, /What to do:.*\n\n```diff/],
+  [500, /Change:\*\* 1 file, \+500 −0 lines.\n\n<details>\n<summary>Diff/],
+])('a diff of %i lines does not bury the rest', (lines, layout) => {
+  expect(pullRequestBody({ ...fix, diff: '+select 1\n'.repeat(lines) })).toMatch(layout);
 });
 
 it('truncates a long diff at a line boundary, and keeps the other sections', () => {
@@ -105,8 +116,8 @@ it.each(['<', '`', '|', '😀', '@a ', '```\n'])(
       },
     });
     expect(body.length).toBeLessThanOrEqual(MAX_BODY);
-    expect(findHeadings(body).slice(1)).toEqual(SECTIONS);
-    expect(body).toMatch(/3 turns · 0\.13 USD.*\n$/);
+    expect(findSections(body)).toEqual(expect.arrayContaining([...SECTIONS, 'Diff', 'Findings']));
+    expect(body).toMatch(/3 turns · 0\.13 USD/);
   },
 );
 
@@ -154,15 +165,14 @@ it('shows the diff, the consumers and the replay, each only once', () => {
       ],
     },
   });
-  const screen = body.slice(0, body.indexOf('### '));
+  const screen = openText(body);
   expect(screen).toContain('all 6,666 changed rows have `region = APAC`');
-  expect(screen).toContain('Includes rows added or updated since the last successful run');
-  expect(screen).toContain(
+  expect(screen).toContain("data loaded since production's last good run");
+  expect(body).toContain(
     'Severity HIGH. 1 consumer: 1 with changed values. Owners affected: `@acme/finance`.',
   );
   for (const once of [
-    'Totals moved',
-    'The source renamed',
+    'select email_address',
     '12,345,678,901,234,567,890.1234 → 0',
     'loaded_at',
     'no longer runs',

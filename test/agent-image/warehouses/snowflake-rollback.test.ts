@@ -48,12 +48,12 @@ it('gives scripts that restore the rows, by Time Travel where it works and from 
   const change = { ...files('amount * 2'), 'added.sql': `create or replace table added as ${from('1')}` };
   const { rollback } = await checkOn(server, key, 'shop.marts', files('amount'), change);
 
-  const snapshot = findStep(rollback, 'Before deploying');
+  const snapshot = findStep(rollback, 'Before merging');
   expect(snapshot.text).toContain('MARTS.FLEETING: a transient table');
   expect(snapshot.text).toContain('MARTS.FORGETFUL: the retention is 0 days');
   expect(snapshot.text).toContain('MARTS.REPLACED: CREATE OR REPLACE');
   expect(snapshot.text).not.toContain('KEPT');
-  findStep(rollback, 'record the query id and start time of the first write to MARTS.KEPT');
+  findStep(rollback, 'query id and start time. That is the first write to MARTS.KEPT');
   const travel = findStep(rollback, 'by Time Travel');
   expect(travel.text).toMatch(/After 14 days.*30 days after that write.*Fail-safe.*Rehearsed in the sandbox/);
   const restore = findStep(rollback, 'from the clones');

@@ -53,7 +53,7 @@ test('a green dbt change that drifts in three ways gets one comment, which a sec
   ]) {
     expect(body).toMatch(named);
   }
-  expect(body).toMatch(/### Compatibility[^]*crm_sync.*fail/);
+  expect(body).toMatch(/<summary>Compatibility[^]*crm_sync.*fail/);
   expect(body).toContain(first.summary.trim());
   expect(body + first.log).not.toMatch(new RegExp([TOKEN, slack.token, env.DEPLOY_PASSWORD].join('|')));
   expect(readFileSync(first.outputs['compat-file'] ?? '', 'utf8')).toContain('customers_compat');

@@ -97,7 +97,7 @@ test('a huge report fits in a comment with every section', () => {
     compat: { views: [], replay: [], unmapped: many, patch: many.join('\n') },
   };
   const report = { proof, base: 'a', head: 'b', digest: 'c', needs: needs(many), notes: many, runUrl: 'u' };
-  const headings = (markdown: string) => markdown.match(/^#+ .*/gm);
+  const headings = (markdown: string) => markdown.match(/^<summary>.*/gm);
   const fitted = reportMarkdown(report, 64_000);
   expect(fitted.length).toBeLessThan(64_000);
   expect(headings(fitted)).toEqual(headings(reportMarkdown(report, Infinity)));

@@ -13,13 +13,19 @@ test('one message goes from waiting to resolved, with one reply', async () => {
   expect(head()).toContain('the budget is spent');
   await box.send(incident());
   expect(head()).toContain('Investigating: shop / orders');
-  await box.send(incident({ report: REPORT, findings: ['3 rows changed'] }));
+  await box.send(
+    incident({
+      report: REPORT,
+      findings: ['3 rows changed'],
+      exposures: [{ name: 'revenue', owner: 'finance', state: 'stale' }],
+    }),
+  );
   for (const text of [
     REPORT.root_cause,
     'pass',
     REPORT.pull_request_url,
     REPORT.next_step,
-    'revenue (exposure, owned by finance)',
+    'Stale: revenue (finance)',
   ]) {
     expect(head()).toContain(text);
   }
@@ -139,7 +145,7 @@ test.each(['<!channel> & 😀 *x*\n', '&', ' ', ''])(
     await box.send(incident({ ...base, report, findings: many }));
     await box.send({ kind: 'alert', id: 'a', audience: SLACK, title: text, text });
     expect(box.logs).toEqual([]);
-    expect(slack.messages).toHaveLength(3);
+    expect(slack.posts()).toHaveLength(2);
     for (const message of slack.messages) {
       expect(message.text).not.toContain('<!');
       expect(message.shown).not.toContain('javascript:');
@@ -163,4 +169,24 @@ test('posts each update once in the thread, and mentions the on-call only for an
     { text: 'Merged by &lt;!channel&gt;.', isBroadcast: false },
     { shown: expect.stringMatching(/<@U0ONCALL01>[^]*midwatch revert r1/), isBroadcast: true },
   ]);
+});
+
+test('an approval has a command that reaches the server, and a long patch in its thread', async () => {
+  const { slack, box, head } = await setUp();
+  const approval = {
+    id: 'a',
+    audience: SLACK,
+    pipeline_id: 'shop',
+    run_id: 'r1',
+    root_cause: 'Renamed.',
+    next: 'fix',
+    needs_feedback: false,
+    approvers: ['ada'],
+    expires_at: '2030-01-01T00:00:00Z',
+  };
+  const patch = '+select a, b from c\n'.repeat(30).trim();
+  await box.send({ ...approval, kind: 'approval', patch, url: 'https://example.com/midwatch/runs/r1' });
+  expect(head()).toContain('midwatch approve r1 --url https://example.com/midwatch');
+  expect(head()).not.toMatch(/select|runs show/);
+  expect(slack.replies()).toMatchObject([{ shown: expect.stringContaining(patch) }]);
 });
