@@ -75,6 +75,7 @@ function rollback(proof: Proof, budget: MarkdownBudget): string {
     'Rollback',
     before.length > 0 && 'These steps rely on what was done before merging.',
     stepList(steps, budget),
+    proof.rollback.length === 0 && 'No steps were planned for the data.',
     budget.list(notes, budget.prose),
   );
 }

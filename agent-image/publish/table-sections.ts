@@ -18,7 +18,7 @@ export function tablesAffected({ tables, baseline }: Proof, budget: MarkdownBudg
   });
   return fold(
     'Tables affected',
-    tables.length === 0 ? 'None.' : `Baseline: ${budget.prose(baseline)}`,
+    tables.length === 0 ? 'None was compared.' : `Baseline: ${budget.prose(baseline)}`,
     budget.truncateList(tables, (shown) =>
       table(
         ['Table', 'Rows', 'Columns', 'Values'],
@@ -83,7 +83,8 @@ function tableNotes(change: TableChange, budget: MarkdownBudget): string[] {
   ].filter(Boolean);
 }
 
-function rowChange({ rows_before: before, rows_after: after, rows }: TableChange): string {
+function rowChange({ rows_before: before, rows_after: after, rows, profile }: TableChange): string {
+  if (profile) return `${number(after ?? 0)} (new)`;
   if (before === null || after === null) {
     return [before, after].map((amount) => (amount === null ? 'unavailable' : number(amount))).join(' → ');
   }

@@ -89,8 +89,8 @@ async function checkDemo(dir: string, change: string): Promise<void> {
   await example.propose(change);
   console.log(printable(await example.git('diff', 'main', change)));
 
-  heading(`midwatch check . --base main --head ${change}`);
-  printProof((await checkDirectory(dir, { base: 'main', head: change })).proof);
+  heading(`midwatch check . --base main --head ${change} --full`);
+  printProof((await checkDirectory(dir, { base: 'main', head: change })).proof, { full: true });
 }
 
 async function breakAndRun(example: Example, change: string): Promise<EndedRun> {

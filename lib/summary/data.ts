@@ -25,6 +25,8 @@ export function dataPassage(proof: Proof): Passage {
   const differences = tables.flatMap(listDifferences);
   const [first, ...others] = tables.filter(({ profile }) => profile);
   const isAccounted = differences.some(({ source }) => source !== 'change');
+  const isInFindings = ({ column, value }: { column: string; value: string }) =>
+    findings.some(({ message }) => message.includes(`${column} = ${value}`));
   const lead = [
     without_data ? describeCodeOnly(tables) : describeAmounts(proof, differences),
     explain(proof, differences),
@@ -37,7 +39,9 @@ export function dataPassage(proof: Proof): Passage {
       .slice(0, 1),
     ...tables
       .flatMap(({ name, segment, rows, baseline }) =>
-        segment && baseline !== 'production' ? `In ${name}, ${describeSegment(segment, rows)}.` : [],
+        segment && baseline !== 'production' && !isInFindings(segment)
+          ? `In ${name}, ${describeSegment(segment, rows)}.`
+          : [],
       )
       .slice(0, 1),
   ];

@@ -6,6 +6,11 @@ import { dataPassage } from './data.js';
 import { orderRollback } from './rollback.js';
 import { listPassage, type Passage, splitSentences } from './word-budget.js';
 
+/** The consumers that are a part of the project. */
+const INNER_KINDS = /^(model|semantic_model|metric|saved_query|function)$/;
+/** The keys of a few rows, which end some findings. */
+const EXAMPLES = /(?<=\.) See [^=]+ = .*\.$/;
+
 const ADVICE: Record<Verdict, string> = {
   pass: 'Read the diff, then merge.',
   warn: 'Merge if the warnings are acceptable.',
@@ -33,13 +38,17 @@ export function describeTests({ steps }: Pick<Proof, 'steps'>): string {
     return `${number(passed.length)} of ${count(ran.length, kind)} ${verb}`;
   };
   if (steps.length === 0) return 'No model or test ran.';
+  const failing = steps.filter(({ after }) => after === 'fail').length;
   const fixed = steps.filter(({ before, after }) => before === 'fail' && after === 'pass').length;
-  return `${tally('model', 'built')}, ${tally('test', 'passed')}${fixed > 0 ? ` (${number(fixed)} failed before)` : ''}.`;
+  const note = failing > 0 ? count(failing, 'fails', 'fail') : fixed > 0 && `${number(fixed)} failed before`;
+  return `${tally('model', 'built')}, ${tally('test', 'passed')}${note ? ` (${note})` : ''}.`;
 }
 
 /** The findings that kept the verdict from being a pass, worst first. */
-export function listReasons({ findings }: Pick<Proof, 'findings'>): string[] {
-  return sortWorstFirst(findings).flatMap(({ verdict, message }) => (verdict === 'pass' ? [] : message));
+function listReasons({ findings }: Pick<Proof, 'findings'>): string[] {
+  return sortWorstFirst(findings).flatMap(({ verdict, message }) =>
+    verdict === 'pass' ? [] : message.replace(EXAMPLES, ''),
+  );
 }
 
 /** An item that is also a finding is counted, and not repeated. */
@@ -60,7 +69,8 @@ export function describeConsumer({ name, kind, impact, owners, reason }: Consume
 
 /** Shown if there is room. What breaks comes first, and then what people read directly. */
 export function consumersPassage(consumers: Consumer[] = [], label = 'Affected'): Passage {
-  const rank = ({ impact, kind }: Consumer) => 2 * Number(impact !== 'broken') + Number(kind === 'model');
+  const rank = ({ impact, kind }: Consumer) =>
+    2 * Number(impact !== 'broken') + Number(INNER_KINDS.test(kind));
   const flagged = consumers.filter(isFlagged).toSorted((a, b) => rank(a) - rank(b));
   return { label, rest: flagged.map(describeConsumer), isList: true };
 }

@@ -105,7 +105,7 @@ function summariseIncident(notice: IncidentNotice): Summary {
   ];
   const links = [...formatPullRequest(report?.pull_request_url, report?.branch), ...link('Run', url)];
   const summary = fitSummary(frame, passages, [...command.first, ...links]);
-  return { ...summary, overflow: [...summary.overflow, ...command.detail] };
+  return { ...summary, overflow: [...command.detail, ...summary.overflow] };
 }
 
 /** `runs show` reads the store of the machine that it runs on, so a deployment with pages links to them instead. */

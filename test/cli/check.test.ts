@@ -124,8 +124,10 @@ test('the rollback scripts bring back the rows, the columns and the key', async 
   };
   const files = { 'orders.sql': model('id, amount'), 'ledger.sql': ledger('amount') };
   const { args, warehouse } = await proposed(change, {}, files);
-  const [snapshot, restore, recompute] = (await midwatch([...args, '--json'])).json<Proof>().rollback;
+  const [snapshot, restore, warning, recompute] = (await midwatch([...args, '--json'])).json<Proof>()
+    .rollback;
   expect(restore?.text).toContain('Rehearsed in the sandbox');
+  expect(warning?.text).toContain('restore the snapshot first');
   expect(recompute?.command).toMatch(/< ledger.sql &&\n.*< orders.sql$/);
 
   const state = `

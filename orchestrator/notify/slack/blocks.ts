@@ -1,11 +1,14 @@
 import type { KnownBlock, RichTextBlock } from '@slack/web-api';
 import { MAX_FEEDBACK } from '../../config/next-schema.js';
 import type { ApprovalNotice, Notice, Update } from '../../store/notice.js';
-import { line, type Part, type Summary } from '../parts.js';
+import { line, type Part, part, type Summary } from '../parts.js';
 import { formatDetail, formatUpdate, isHighSeverity, summariseNotice } from '../wording.js';
 
 /** The id of the text box's block, and of the box itself. */
 export const FEEDBACK_INPUT = 'feedback';
+
+/** Slack refuses a message with much more. */
+const MAX_DETAIL_LENGTH = 11_000;
 
 export interface Message {
   /** What a notification shows. */
@@ -41,10 +44,24 @@ export function detailMessage(notice: Notice, mention?: string): Message {
     blocks: [
       ...(mention ? [markup(mention)] : []),
       { type: 'section', text: plain(title) },
-      ...formatDetail(notice).map(formatPart),
+      ...keepWithinLimit(formatDetail(notice)).map(formatPart),
     ],
     isBroadcast: isHighSeverity(notice),
   };
+}
+
+/** Whole parts, since one may be a command. */
+function keepWithinLimit(parts: Part[]): Part[] {
+  const kept: Part[] = [];
+  let room = MAX_DETAIL_LENGTH;
+  for (const each of parts) {
+    const length = each.label.length + each.text.length;
+    if (length > room) continue;
+    kept.push(each);
+    room -= length;
+  }
+  const omitted = parts.filter((each) => !kept.includes(each)).map(({ label }) => label);
+  return [...kept, ...part('Too long for Slack', omitted.join(', '), 200)];
 }
 
 export function updateMessage(update: Update, mention?: string): Message {
