@@ -116,7 +116,7 @@ it("judges outside readers by their columns, replays their queries, and shows no
   ]);
   expect(proof.consumers?.find(({ name }) => name === 'GRACE')).toMatchObject({
     evidence: 'derived',
-    reason: 'It reads orders.note, which the table loses.',
+    reason: 'It reads orders.note, which the table loses. Its observed query q-note no longer runs.',
     owners: ['role ANALYST'],
   });
   expect(Object.fromEntries(proof.replay?.map(({ query, outcome }) => [query, outcome]) ?? [])).toEqual({
