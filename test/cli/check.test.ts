@@ -52,12 +52,12 @@ test('--markdown and --fail-on', async () => {
   const { args } = await proposed(DOUBLED);
   const { code, stdout } = await midwatch([...args, '--markdown', '--fail-on', 'needs_human']);
   expect(code).toBe(1);
-  expect(stdout).toMatch(/^## Needs a decision[^]*### Rollback/);
+  expect(stdout).toMatch(/^## Needs a decision[^]*<summary>Rollback/);
 });
 
 test("the base's policy applies to a change that weakens it", async () => {
   const { args } = await proposed({ ...DOUBLED, ...policyThat('pass') }, policyThat('block'));
-  const { code, stdout } = await midwatch(args);
+  const { code, stdout } = await midwatch([...args, '--full']);
   expect(code).toBe(1);
   expect(stdout).toMatch(/Verdict: block[^]*\(ours\)/);
 });
@@ -124,8 +124,10 @@ test('the rollback scripts bring back the rows, the columns and the key', async 
   };
   const files = { 'orders.sql': model('id, amount'), 'ledger.sql': ledger('amount') };
   const { args, warehouse } = await proposed(change, {}, files);
-  const [snapshot, restore, recompute] = (await midwatch([...args, '--json'])).json<Proof>().rollback;
+  const [snapshot, restore, warning, recompute] = (await midwatch([...args, '--json'])).json<Proof>()
+    .rollback;
   expect(restore?.text).toContain('Rehearsed in the sandbox');
+  expect(warning?.text).toContain('restore the snapshot first');
   expect(recompute?.command).toMatch(/< ledger.sql &&\n.*< orders.sql$/);
 
   const state = `
