@@ -24,7 +24,7 @@ export function mayRetry({ report: { stopped }, request }: EndedRun): boolean {
 
 /** Decides when the incident's next run is due, if it needs one, and says so in its thread. */
 export function planRetry(tx: Transaction, incident: Incident, run: EndedRun): void {
-  if (!mayRetry(run) || incident.closed || incident.is_refused) return;
+  if (!mayRetry(run) || incident.closed || incident.is_refused) return void (incident.retries = undefined);
   if (!subtractSpent(run)) {
     const text =
       "midwatch will not try again: this incident's runs have used up its max_turns or max_cost_usd. A new commit gets a new run.";

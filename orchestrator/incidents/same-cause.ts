@@ -1,4 +1,5 @@
 // Alerts can word one failure in many ways. What a run has measured decides which incidents are one.
+import { mergeExposures } from '../../lib/contracts/exposures.js';
 import { type Diagnosis, toSameCauseReport } from '../../lib/contracts/run-report.js';
 import { clip } from '../../lib/util/text.js';
 import { addUpdate, type Cause, type Incident } from '../store/incident.js';
@@ -116,6 +117,7 @@ async function mergeInto(tx: Transaction, kept: Incident, merged: Incident): Pro
   const isNew = (cause: Cause) => !kept.causes.some((known) => isSameCause(known, cause));
   kept.guesses = addCauses(kept.guesses, [...merged.causes, ...merged.guesses].filter(isNew));
   addOrigins(kept, merged.origins ?? []);
+  if (merged.exposures) kept.exposures = mergeExposures([...(kept.exposures ?? []), ...merged.exposures]);
   kept.alerts += merged.alerts;
   if (merged.last_alert_at > kept.last_alert_at) kept.last_alert_at = merged.last_alert_at;
   if ((merged.failed_at ?? '') > (kept.failed_at ?? '')) kept.failed_at = merged.failed_at;

@@ -81,10 +81,11 @@ export function formatDetail(notice: Notice): Part[] {
 function summariseIncident(notice: IncidentNotice): Summary {
   const { report, closed, pull_request, run_id, url } = notice;
   const subject = [notice.pipeline_id, notice.node ?? report?.symptom?.node].filter(Boolean).join(' / ');
+  const others = notice.other_nodes ? ` and ${count(notice.other_nodes, 'other')}` : '';
   const prefix = isHighSeverity(notice) ? `[${notice.severity}] ` : '';
   const needsAction = !closed && !pull_request;
   const frame = {
-    title: title(`${prefix}${describeState(notice)}: ${subject}`),
+    title: title(`${prefix}${describeState(notice)}: ${subject}${others}`),
     footer: line(`${count(notice.count, 'alert')} · ${describeRun(notice)}`, 200),
   };
   // A truncated command could do something else.
@@ -100,7 +101,7 @@ function summariseIncident(notice: IncidentNotice): Summary {
   const passages = [
     ...(needsAction || (!closed && pull_request === 'closed') ? [dashboardsPassage(notice)] : []),
     { label: 'Status', lead: describeStatus(notice) },
-    ...conclusionPassages(notice),
+    ...(closed === 'merged' ? [] : conclusionPassages(notice)),
     ...(needsAction ? actionPassages(notice) : []),
   ];
   const links = [...formatPullRequest(report?.pull_request_url, report?.branch), ...link('Run', url)];
@@ -126,7 +127,12 @@ function placeCode(
 
 /** A merged incident's outcome is reported by the incident that it was merged into. */
 export function hasOutcomeToReport(notice: Notice): notice is IncidentNotice {
-  return notice.kind === 'incident' && notice.report !== undefined && notice.closed !== 'merged';
+  return (
+    notice.kind === 'incident' &&
+    notice.report !== undefined &&
+    notice.closed !== 'merged' &&
+    !notice.is_repeat
+  );
 }
 
 /** An open incident with a wide blast radius is broadcast to the channel, and emailed with high priority. */
@@ -137,6 +143,7 @@ export function isHighSeverity(notice: Notice): boolean {
 function describeState({ closed, report, waiting, pull_request }: IncidentNotice): string {
   if (pull_request && (!closed || pull_request === 'reverted')) return PULL_REQUESTS[pull_request];
   if (closed) return closed === 'success' ? 'Resolved' : 'Closed';
+  if (report?.same_as) return 'Same cause as another failure';
   if (report) return report.patch && !report.is_partial_patch ? 'Fix found' : OUTCOMES[report.outcome];
   return waiting ? 'Waiting' : 'Investigating';
 }
@@ -169,11 +176,12 @@ function conclusionPassages(notice: IncidentNotice): MessagePassage[] {
   ];
 }
 
-function actionPassages({ report, audience, preparations = [] }: IncidentNotice): MessagePassage[] {
+function actionPassages({ report, audience, retry_at, preparations = [] }: IncidentNotice): MessagePassage[] {
+  const retry = retry_at && `midwatch will try again at ${retry_at.slice(11, 16)} UTC.`;
   const verdict = report?.outcome === 'pull_request' ? report.verdict : undefined;
   return [
     ...(verdict ? [actionPassage(verdict, preparations)] : []),
-    { label: 'Next step', lead: report?.next_step },
+    { label: 'Next step', lead: retry ?? report?.next_step },
     { label: 'Owner', lead: line(report?.owner ?? audience.owner ?? '', 200) },
   ];
 }

@@ -41,6 +41,14 @@ const incidentNoticeSchema = z.object({
   /** How many alerts it has had. */
   count: z.number(),
   run_id: z.string(),
+  /** How many more nodes have failed with the same error. */
+  other_nodes: z.number().optional(),
+  /** It is not sent before then. */
+  not_before: z.string().optional(),
+  /** When its failed run will be tried again. */
+  retry_at: z.string().optional(),
+  /** Its readers have had this result before, so it only changes the first message. */
+  is_repeat: z.boolean().optional(),
   /** Why its run has not started. */
   waiting: z.string().optional(),
   /** Once its run has ended. */

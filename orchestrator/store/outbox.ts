@@ -37,7 +37,7 @@ export async function enqueueNotices(db: Kysely<Tables>, notices: Notice[], now:
       notice: JSON.stringify(noticeSchema.parse(notice)),
       version: 1,
       over_at: notice.kind !== 'incident' || notice.closed ? time : null,
-      due_at: time,
+      due_at: (notice.kind === 'incident' && notice.not_before) || time,
       failures: 0,
       memory: '{}',
     })),

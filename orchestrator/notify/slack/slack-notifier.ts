@@ -45,6 +45,9 @@ export class SlackNotifier implements Notifier {
 
   async deliver({ notice, memory: stored, remember }: Delivery): Promise<number | undefined> {
     const memory = memorySchema.parse(stored);
+    // Its alert is in the other incident's thread.
+    if (notice.kind === 'incident' && notice.closed === 'merged' && !memory.head && !memory.attempt)
+      return undefined;
     const thread = { notice, memory, save: (change: Memory) => remember(Object.assign(memory, change)) };
     try {
       const againAt = await this.ensureHead(thread);
