@@ -45,7 +45,7 @@ export function describeTests({ steps }: Pick<Proof, 'steps'>): string {
 }
 
 /** The findings that kept the verdict from being a pass, worst first. */
-function listReasons({ findings }: Pick<Proof, 'findings'>): string[] {
+export function listReasons({ findings }: Pick<Proof, 'findings'>): string[] {
   return sortWorstFirst(findings).flatMap(({ verdict, message }) =>
     verdict === 'pass' ? [] : message.replace(EXAMPLES, ''),
   );

@@ -1,3 +1,4 @@
+import { runPageUrl } from '../../lib/contracts/run-spec.js';
 import type { RunKind, RunKinds } from '../dispatch/run-kind.js';
 import { pollSoon } from '../store/pull-request-polls.js';
 import { getPullRequest, type PullRequest, savePullRequest } from '../store/pull-requests.js';
@@ -30,9 +31,14 @@ async function recordRevert(tx: Transaction, run: EndedRun, destination: Destina
   const { outcome, title, root_cause, next_step, command, pull_request_url, stopped } = run.report;
   if (pull_request_url) return trackPullRequest(tx, run, destination);
   const refusal = `No revert was opened. ${stopped?.message ?? root_cause} ${next_step ?? ''}`.trim();
+  const page = runPageUrl(run.id, run.request);
   const update =
     outcome === 'pull_request'
-      ? { text: 'A revert is proven, and was not published.', command: `midwatch runs show ${run.id}` }
+      ? {
+          text: 'A revert is proven, and was not published.',
+          url: page,
+          command: page ? undefined : `midwatch runs show ${run.id}`,
+        }
       : { text: refusal, command };
   await notify(tx, { run_id: run.id, destination, sent_alerts: [] }, { id: run.id, title, ...update });
 }

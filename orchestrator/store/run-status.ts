@@ -81,6 +81,11 @@ function listRules(db: Kysely<Tables>, now: number): [Status, RawBuilder<unknown
       'retrying',
       sql`${isFinding} and ${isRepair} and incidents.closed_at is null and ${incident('retry_at')} is not null`,
     ],
+    // In another pipeline, or in a pull request whose incident has closed.
+    [
+      'same_cause',
+      sql`runs.outcome = 'nothing_to_do' and ${isRepair} and ${incident('alert_retries_at')} is not null`,
+    ],
     ['expired', sql`${isFinding} and chains.state = 'expired'`],
     ['updated', sql`runs.outcome = 'pull_request' and runs.mode = 'follow_up'`],
     // Nothing will ever say what became of such a branch.

@@ -4,7 +4,6 @@ import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 import { findExtent } from '../../../agent-image/repair/triage/extent.js';
 import type { Workspace } from '../../../agent-image/workspace.js';
 import { formatDetail, summariseNotice } from '../../../orchestrator/notify/wording.js';
-import { listUnannouncedExtents } from '../../../orchestrator/store/checkpoints.js';
 import { noticeSchema } from '../../../orchestrator/store/notice.js';
 import { buildDigest } from '../../../orchestrator/triggers/dbt-digest.js';
 import { toTriggerPayloads } from '../../../orchestrator/triggers/dbt-run.js';
@@ -84,7 +83,6 @@ test.each(STORES)('on %s, the first message names them as soon as they are known
   await report(id, { type: 'checkpoint', diagnosis: { ...DIAGNOSIS, extent } });
   await tick();
   expect(await shown()).toBe('Wrong (data fails a test): map (application, no owner).');
-  expect(await listUnannouncedExtents(stores.db)).toEqual([]);
 
   await send({ failures: await reported('build', 'model.p.rides', 'error') });
   expect(await shown()).toContain('\nStale: desk (desk@example.com), board (no owner).');

@@ -71,11 +71,12 @@ export function nextStep(server: ServerAddress, view: RunView, events: StoredEve
     case 'pull_request':
     case 'updated':
       return review(view, run);
+    case 'same_cause':
+      return !incident?.closed && next(report.next_step && words(report.next_step));
     case 'resolved':
     case 'approved':
     case 'replaced':
     case 'retrying':
-    case 'same_cause':
     case 'incident_closed':
       return undefined;
     default:
