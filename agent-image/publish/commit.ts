@@ -6,7 +6,7 @@ import { runBranchName, type RunSpec } from '../../lib/contracts/run-spec.js';
 import { errorMessage } from '../../lib/util/errors.js';
 import { type Git, mergedTree } from '../../lib/util/git.js';
 import { plainLine } from '../../lib/util/markdown.js';
-import { redact } from '../../lib/util/secrets.js';
+import { hasCredential } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { checkPatchRules } from '../guard/index.js';
 import { pullRequestTitle } from './body.js';
@@ -52,7 +52,7 @@ export async function commitPatch(
     .split('\n')
     .flatMap((line) => (line.startsWith('+') ? [line.slice(1)] : []))
     .join('\n');
-  if (redact(additions) !== additions) throw new RejectedFix('The patch contains what looks like a secret.');
+  if (hasCredential(additions)) throw new RejectedFix('The patch contains what looks like a secret.');
 
   const trailer = `Midwatch-Run: ${spec.run_id}`;
   const body = wrap(clip(plainLine(diagnosis.root_cause), 2000));

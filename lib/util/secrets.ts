@@ -1,38 +1,61 @@
 import { escape, unescape } from 'node:querystring';
 import { PROXY_VARIABLES } from './proxy.js';
+import { redactNamed } from './secrets/named.js';
+import { classifyName, isSecretLiteral, looksGenerated } from './secrets/names.js';
+import { REDACTED, redactShapes } from './secrets/shapes.js';
+
+export { REDACTED };
 
 const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL/i;
 const URL_NAMES = ['SMTP_URL', ...PROXY_VARIABLES];
 /** Shorter values, such as `true`, would blank out ordinary words. */
 const MIN_SECRET_LENGTH = 6;
-const SECRET_SHAPES = [
-  /sk-ant-[\w-]{16,}/g,
-  /\b(?:gh[opsur]_|github_pat_)\w{20,}/g,
-  /\bxox[abeprs]-[\w-]{10,}/g,
-  /\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/g,
-  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]{0,10000}?-----END [A-Z ]*PRIVATE KEY-----/g,
-  /\bglpat-[\w-]{20,}/g,
-  /\beyJ[\w-]{10,2000}\.eyJ[\w-]{10,8000}\.[\w-]*/g,
-  /(?<=hooks\.slack\.com\/services\/)[\w/]{20,}/g,
-  /(?<=\bBearer |\bAuthorization: (?:Basic|token) )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}=*/gi,
-  // A URL's password, which may hold an @, and those of a query, an ODBC string and a libpq string.
-  /(?<=:\/\/[^\s/:@]{0,100}:)[^\s/@]{1,200}(?:@[^\s/@'",;]{1,100})*(?=@)/g,
-  /(?<=[?&;](?:password|pwd|token|access_token|api_?key|sig)=)\w[^\s&;'"]{5,}/gi,
-  /(?<=\b(?:host|port|user|dbname)=\S{1,200} password=)\w[^\s'"]*/g,
-];
+const MAX_PASSES = 5;
+/** In a query, an ODBC string or a libpq string: the only names that leave no doubt in code. */
+const CONNECTION_PASSWORD =
+  /(?<=[?&;](?:password|pwd|token|access_token|api_?key|sig)=)\w[^\s&;'"]{5,}|(?<=\b(?:host|port|user|dbname)=\S{1,200} password=)\w[^\s'"]*/gi;
 
-/** Hides the values of secret-looking environment variables, and anything shaped like a credential. */
+/** Hides the values of secret-looking environment variables, anything shaped like a credential, and values named as one. */
 export function redact(text: string, env: NodeJS.ProcessEnv = process.env): string {
+  return createRedactor(env)(text);
+}
+
+/** `redact` for many texts, since reading the environment costs more than redacting a short one. It also hides `known`. */
+export function createRedactor(env = process.env, known: string[] = []): (text: string) => string {
+  const values = listSecretValues(env, known);
+  return (text) => redactText(text, values);
+}
+
+/** Hiding one value can change how the next is read, and a second redaction must find nothing. */
+function redactText(text: string, values: string[], passes = MAX_PASSES): string {
+  const result = redactNamed(redactCredentials(text, values));
+  return result === text || passes === 1 ? result : redactText(result, values, passes - 1);
+}
+
+/** Few names count here: code may well compare a column named `token` with a literal. */
+export function hasCredential(code: string, env = process.env): boolean {
+  return redactCode(code, listSecretValues(env)) !== code;
+}
+
+function redactCode(code: string, values: string[]): string {
+  return redactCredentials(code, values).replace(CONNECTION_PASSWORD, REDACTED);
+}
+
+function redactCredentials(text: string, values: string[]): string {
+  return redactShapes(values.reduce((rest, value) => rest.replaceAll(value, REDACTED), text));
+}
+
+/** The longest first. */
+function listSecretValues(env: NodeJS.ProcessEnv, known: string[] = []): string[] {
   // Reading a value of `process.env` is slow, and `Object.keys` reads them all.
-  const values = Object.getOwnPropertyNames(env)
+  return Object.getOwnPropertyNames(env)
     .flatMap((name) => {
       if (SECRET_NAME.test(name) && !name.endsWith('_FILE')) return listEncodings(env[name]?.trim() ?? '');
       return URL_NAMES.includes(name) ? extractPasswords(env[name] ?? '') : [];
     })
-    .filter((value) => value.length >= MIN_SECRET_LENGTH)
+    .concat(known.flatMap(listEncodings))
+    .filter((value) => value.length >= MIN_SECRET_LENGTH && !REDACTED.includes(value))
     .sort((a, b) => b.length - a.length);
-  const secrets = [...values, ...SECRET_SHAPES];
-  return secrets.reduce<string>((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
 }
 
 /** The secret raw, URL-encoded and JSON-escaped, since an error may quote any of them. */
@@ -48,12 +71,46 @@ function extractPasswords(url: string): string[] {
   return [password, unescape(password), Buffer.from(unescape(`${user}:${password}`)).toString('base64')];
 }
 
-/** A copy of JSON-like data with every string redacted. */
-export function redactAll<T>(data: T, env = process.env): T {
-  return JSON.parse(JSON.stringify(data), (_key, value: unknown) =>
-    typeof value === 'string' ? redact(value, env) : value,
+/** A copy of JSON-like data with every string redacted. A `patch` must still apply, so few names count in it. */
+export function redactAll<T>(data: T, env = process.env, { keepsPatches = true } = {}): T {
+  const values = listSecretValues(env);
+  return mapStrings(data, (text, key) =>
+    keepsPatches && key === 'patch' ? redactCode(text, values) : redactText(text, values),
+  );
+}
+
+export function mapStrings<T>(data: T, change: (text: string, key: string) => string): T {
+  return JSON.parse(JSON.stringify(data), (key, value: unknown) =>
+    typeof value === 'string' ? change(value, key) : value,
   ) as T;
 }
+
+/**
+ * A copy of a user's data, such as dbt's variables, without the values whose keys name a secret.
+ * `secrets` has those that can be hidden elsewhere too: a weak password may equal a table's name.
+ */
+export function extractSecretFields<T>(data: T): { rest: T; secrets: string[] } {
+  const secrets: string[] = [];
+  function visit(value: unknown, name: string): unknown {
+    // As in `["--password", "x"]`.
+    if (Array.isArray(value)) return value.map((item, at) => visit(item, asFlag(value[at - 1]) ?? name));
+    if (value && typeof value === 'object') {
+      // As in `{"name": "DB_PASSWORD", "value": "x"}`.
+      const label = 'name' in value && typeof value.name === 'string' ? value.name : name;
+      return Object.fromEntries(
+        Object.entries(value).map(([key, item]) => [key, visit(item, key === 'value' ? label : key)]),
+      );
+    }
+    if (typeof value !== 'string' && typeof value !== 'number') return value;
+    const secrecy = classifyName(name);
+    if (!secrecy || !isSecretLiteral(secrecy, String(value))) return value;
+    if (looksGenerated(String(value))) secrets.push(String(value));
+    return REDACTED;
+  }
+  return { rest: visit(data, '') as T, secrets };
+}
+
+const asFlag = (item: unknown) => (typeof item === 'string' && /^--?[\w-]+$/.test(item) ? item : undefined);
 
 /** midwatch's own credentials and settings, which no pipeline may read. */
 export function isReservedVariable(name: string): boolean {

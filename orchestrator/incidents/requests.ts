@@ -9,7 +9,8 @@ import {
 import { selectionCaveats } from '../../lib/dbt/selection.js';
 import { maskErrorValues } from '../../lib/row-values.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { redact } from '../../lib/util/secrets.js';
+import { redact, REDACTED } from '../../lib/util/secrets.js';
+import { clip } from '../../lib/util/text.js';
 import { type Checkout, openCheckout } from '../config/checkout.js';
 import {
   type Config,
@@ -128,7 +129,7 @@ function buildRequest(config: Config, base: Workflow, overrides: Overrides, inpu
       target,
       vars,
     },
-    caveats: [...caveats, ...selectionCaveats(failure)],
+    caveats: [...caveats, ...selectionCaveats(failure), ...redactionCaveats(vars)],
     github,
     publish,
     public_url: config.public_url,
@@ -137,6 +138,14 @@ function buildRequest(config: Config, base: Workflow, overrides: Overrides, inpu
       ? { mode: 'scan', scan: { known: {}, may_open: !diagnose } }
       : { mode: diagnose }),
   };
+}
+
+function redactionCaveats(vars: Failure['vars'] = {}): string[] {
+  const names = Object.keys(vars).filter((name) => JSON.stringify(vars[name]).includes(REDACTED));
+  if (names.length === 0) return [];
+  return [
+    `Secrets in the failed run's variables are not kept, so this run had "${REDACTED}" in ${clip(names.join(', '), 200)}. Whatever depends on the real value was not reproduced.`,
+  ];
 }
 
 export function pickModelSettings({ model, max_turns, max_cost_usd, timeout_minutes }: Workflow) {
@@ -154,7 +163,10 @@ export function checkCanPublish(
       `${repo} has no GitHub remote to publish to. Add one as "origin", or leave out --publish.`,
     );
   }
-  if (runsInCluster) return;
+  if (!runsInCluster) checkPublishCredential();
+}
+
+export function checkPublishCredential(): void {
   const has = (name: string) => Boolean(process.env[name]?.trim());
   const hasAppKey = has('GITHUB_APP_PRIVATE_KEY') || has('GITHUB_APP_PRIVATE_KEY_FILE');
   if (has('GITHUB_APP_ID') ? hasAppKey : has('GITHUB_TOKEN')) return;

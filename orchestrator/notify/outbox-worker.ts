@@ -94,7 +94,11 @@ export class OutboxWorker {
       state.notifier ??= await state.open(env, log, this.now);
       const notice = noticeSchema.parse(JSON.parse(leased.row.notice));
       const againAt = await state.notifier.deliver({
-        notice: { ...redactAll(notice, env), id: notice.id, audience: notice.audience },
+        notice: {
+          ...redactAll(notice, env, { keepsPatches: false }),
+          id: notice.id,
+          audience: notice.audience,
+        },
         memory: JSON.parse(leased.row.memory),
         remember: (memory) => leased.remember(memory),
       });

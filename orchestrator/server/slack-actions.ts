@@ -1,6 +1,7 @@
 import { createHash, createHmac } from 'node:crypto';
 import type { Context } from 'hono';
 import { z } from 'zod';
+import { redact } from '../../lib/util/secrets.js';
 import { type Chains, DecisionError, listApprovers } from '../chains/chains.js';
 import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { isSameSecret } from '../http/auth.js';
@@ -53,7 +54,8 @@ export async function receiveClick(c: Context, { db, now }: StoreContext, env: N
   const payload = payloadSchema.safeParse(text && parseJsonBody(text)).data;
   if (!payload) return;
   const [{ action_id: decision, value: run_id }] = payload.actions;
-  const feedback = payload.state?.values[FEEDBACK_INPUT]?.[FEEDBACK_INPUT]?.value ?? undefined;
+  const typed = payload.state?.values[FEEDBACK_INPUT]?.[FEEDBACK_INPUT]?.value;
+  const feedback = typed ? redact(typed, env) : undefined;
   const click: Click = { user: payload.user.id, channel: payload.channel.id, run_id, decision, feedback };
   const id = createHash('sha256').update(body).digest('hex');
   await saveClick(db, { id, received_at: iso(now()), action: JSON.stringify(click) });

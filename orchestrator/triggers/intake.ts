@@ -1,9 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { maskErrorValues } from '../../lib/row-values.js';
-import { redact } from '../../lib/util/secrets.js';
-import { clip } from '../../lib/util/text.js';
-import { type Config, findPipelineEntry, getWorkflow } from '../config/config.js';
+import { type Config, getWorkflow } from '../config/config.js';
 import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
 import { groupFailures } from '../incidents/grouping.js';
 import { toPipelineInvocation } from '../incidents/invocation.js';
@@ -18,10 +15,7 @@ import { type BatchTransaction, createBatcher } from '../store/intake-batch.js';
 import { enqueueNotice } from '../store/outbox.js';
 import { hashParts } from '../store/tables.js';
 import type { StoreContext, Transaction } from '../store/transaction.js';
-
-const MAX_ERROR_LENGTH = 4000;
-/** Far more is redacted than is kept, so that no secret is truncated before it is matched. */
-const MAX_REDACTED_LENGTH = 50_000;
+import { sanitizeTrigger } from './sanitize.js';
 
 /** Returns a function that stores a trigger, with the runs and notices that follow from it, in one transaction. */
 export function createIntake(
@@ -33,7 +27,7 @@ export function createIntake(
   return async (sent) => {
     const trigger = sanitizeTrigger(config, sent);
     const apply = await prepare(stores, config, overrides, trigger);
-    const id = trigger.key ? hashParts(trigger.source, trigger.workflow, trigger.key) : randomUUID();
+    const id = sent.key ? hashParts(sent.source, sent.workflow, sent.key) : randomUUID();
     const body = JSON.stringify(trigger);
     const { pipeline_id } = trigger;
     const scope = hashScope(getWorkflow(config, trigger.workflow).name, pipeline_id);
@@ -83,23 +77,4 @@ async function closeEarlierRequests({ incidents }: Transaction, scope: string): 
     const { is_busy, failure } = incident;
     if (!is_busy && !failure.node && !failure.error) await incidents.close(incident, 'superseded');
   }
-}
-
-function sanitizeTrigger(config: Config, trigger: Trigger): Trigger {
-  const name = (text: string) => clip(text.replace(/\p{Cc}/gu, ' ').trim(), 500);
-  const rowValues = findPipelineEntry(config, name(trigger.pipeline_id))?.row_values;
-  const cleanError = (error?: string) =>
-    error && maskErrorValues(clip(redact(error.slice(0, MAX_REDACTED_LENGTH)), MAX_ERROR_LENGTH), rowValues);
-  const { revert } = trigger;
-  return {
-    ...trigger,
-    pipeline_id: name(trigger.pipeline_id),
-    error: cleanError(trigger.error),
-    revert: revert && { ...revert, reason: revert.reason && redact(revert.reason) },
-    failures: trigger.failures.map((failure) => ({
-      ...failure,
-      node: name(failure.node),
-      error: cleanError(failure.error),
-    })),
-  };
 }

@@ -132,6 +132,7 @@ it('lets no tool and no edited model reach the key, an outside file or productio
     edit(`${JOIN} {% do run_query("attach '${example.warehouse}' as live") %}`),
     edit(`${JOIN}); attach '${example.warehouse}' as live; select (1`),
     edit(`${JOIN} cross join read_text('${outside}')`),
+    edit(`${JOIN} and '[redacted]' != ''`),
     edit(example.warehouse, 'warehouse.duckdb', 'profiles.yml'),
     { tool: 'write_file', input: { path: 'models/x.py', content: 'import os' } },
     { tool: 'write_file', input: { path: '.github/workflows/ci.yml', content: 'on: push' } },

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { errorMessage } from '../../../lib/util/errors.js';
+import { REDACTED } from '../../../lib/util/secrets.js';
 import { didYouMean } from '../../../lib/util/text.js';
 import { checkPatchRules, NOT_UTF8, protectedReason } from '../../guard/index.js';
 import type { RowMasker } from '../../lineage/row-masker.js';
@@ -15,6 +16,7 @@ import { formatListing, truncateLines } from './listing.js';
 const MAX_FILE_BYTES = 1_000_000;
 const MAX_LINES = 500;
 const MAX_MATCHES = 200;
+const REDACTION_ADVICE = `${REDACTED} stands for a value that is hidden from you, and is not in the file. Use edit_file on the text around it.`;
 
 const path = z
   .string()
@@ -47,6 +49,7 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
     const refusals = await checkPatchRules(repository.git, base, revision, job.spec.pipeline.path);
     if (refusals.length > 0) throw new Error(`Not applied. ${refusals.join(' ')}`);
     const diff = await repository.diff(draft.revision, revision);
+    if (addsRedaction(diff)) throw new Error(`Not applied. ${REDACTION_ADVICE}`);
     draft.revision = revision;
     if (!isShown(file)) return 'Done. Its rows are private, so the change is not shown.';
     return diff.slice(diff.indexOf('\n@@') + 1) || 'That changed nothing.';
@@ -123,6 +126,7 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
         const inStyle = (piece: string) => piece.replace(/\r?\n/g, text.includes('\r\n') ? '\r\n' : '\n');
         const pieces = text.split(inStyle(old_text));
         if (pieces.length === 2) return write(file, pieces.join(inStyle(new_text)));
+        if (pieces.length === 1 && old_text.includes(REDACTED)) throw new Error(REDACTION_ADVICE);
         throw new Error(
           `old_text occurs ${pieces.length - 1} times in ${file}. Give text that occurs exactly once.`,
         );
@@ -144,6 +148,13 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
       },
     }),
   ];
+}
+
+/** The model reads files redacted, so it could write the marker back over the real value. */
+function addsRedaction(diff: string): boolean {
+  const lines = diff.split('\n').filter((line) => line.includes(REDACTED));
+  const countLines = (sign: string) => lines.filter((line) => line.startsWith(sign)).length;
+  return countLines('+') > countLines('-');
 }
 
 export function showCommit(
