@@ -7,6 +7,7 @@ import { WAREHOUSE_FORMATS } from '../lib/warehouses/registry.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
 import { type Config, CONFIG_FILE, findPipelineEntry, loadConfig } from '../orchestrator/config/config.js';
 import { discoverPipeline, discoverPipelines } from '../orchestrator/config/discover.js';
+import { checkPublishCredential } from '../orchestrator/incidents/requests.js';
 import { chooseLauncher } from '../orchestrator/launchers/choose.js';
 import { createMounts } from '../orchestrator/server/routes.js';
 import { listen } from '../orchestrator/server/server.js';
@@ -43,6 +44,8 @@ export function parsePort(text: string): number {
 async function serve(dir: string | undefined, options: ServeOptions): Promise<void> {
   const { host, port, publish } = options;
   const config = await loadServeConfig(dir, options);
+  // On Kubernetes only a Job's publish stage has the credential, and diagnose mode publishes nothing.
+  if (publish && !config.kubernetes && config.mode !== 'diagnose') checkPublishCredential();
   const stopping = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stopping.abort());
 

@@ -17,7 +17,7 @@ import { PULL_REQUEST_KINDS } from './pull-requests/run-kinds.js';
 import { SCAN_KIND } from './scans/run-kind.js';
 import { queueDueScans } from './scans/schedule.js';
 import { processClicks } from './server/slack-actions.js';
-import { readBreaker } from './store/queue.js';
+import { createReadiness } from './store/readiness.js';
 import { RunStore } from './store/run-store.js';
 import { queryStats } from './store/stats.js';
 import type { Tables } from './store/tables.js';
@@ -63,11 +63,18 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     },
   });
   const accept = createIntake(stores, config, overrides);
+  const readiness = createReadiness(db);
   const dispatcherApi: DispatcherApi = {
-    accept: (trigger) => accept(trigger).finally(() => dispatcher.wake()),
+    accept: (trigger) =>
+      accept(trigger)
+        .catch((error: unknown) => {
+          readiness.noteError(error);
+          throw error;
+        })
+        .finally(() => dispatcher.wake()),
     run: (id) => store.find(id),
     runs: (page) => store.list(page),
-    ping: () => readBreaker(db).then(() => {}),
+    ping: readiness.check,
     stats: () => queryStats(stores),
   };
 
@@ -75,6 +82,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
 
   let lastError = { message: '', at: 0 };
   function onError(error: unknown): void {
+    readiness.noteError(error);
     const message = errorMessage(error);
     if (message === lastError.message && now() - lastError.at < REPEAT_ERROR_AFTER_MS) return;
     lastError = { message, at: now() };

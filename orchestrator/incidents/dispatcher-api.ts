@@ -19,7 +19,7 @@ export interface DispatcherApi {
   run(id: string): Promise<Run | undefined>;
   /** Newest first, from just below the id `before`. */
   runs(page: { limit: number; before?: string }): Promise<Run[]>;
-  /** Rejects when the store cannot be reached. */
+  /** Rejects when the store cannot be reached, or its disk is full. */
   ping(): Promise<void>;
   stats(): Promise<Stats>;
 }

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { type Context, Hono } from 'hono';
 import { z } from 'zod';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
-import { isDiskFullError } from '../../lib/util/full-disk.js';
+import { FullDisk, isDiskFullError } from '../../lib/util/full-disk.js';
 import type { Log } from '../../lib/util/log.js';
 import { clip } from '../../lib/util/text.js';
 import { type Config, getWorkflow } from '../config/config.js';
@@ -15,6 +15,7 @@ import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.
 import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
 import type { JobListener } from '../launchers/launcher.js';
 import type { JobTokens } from '../store/job-tokens.js';
+import { isPostgresFull } from '../store/readiness.js';
 import { runDocument, runSummary } from '../store/run-document.js';
 import { isForEveryPipeline, requestTriggers } from '../triggers/generic.js';
 import * as schemas from '../triggers/request-schemas.js';
@@ -82,7 +83,10 @@ const readRun = describeOperation({
 const describeProbe = (summary: string, description: string) =>
   describeOperation({ summary, description, credential: 'none', response: [200, 'OK'] });
 const liveness = describeProbe('Check liveness', 'Answers 200 while the process is up.');
-const readiness = describeProbe('Check readiness', 'Answers 200 while the store answers, and else 503.');
+const readiness = describeProbe(
+  'Check readiness',
+  'Answers 200 while the store answers and its disk has room, and else 503.',
+);
 const metrics = describeProbe('Read metrics', "In Prometheus's text format. No metric names a pipeline.");
 
 /** Each route names its own authentication, so that none leaks onto an app mounted beside these. */
@@ -160,7 +164,9 @@ export function routes(services: Services, token: string | undefined, counters: 
 
   app.get('/healthz', liveness, (c) => c.json({ status: 'ok' }));
   app.get('/readyz', readiness, async (c) => {
-    await dispatcherApi.ping().catch(storeFailed);
+    await dispatcherApi.ping().catch((cause: unknown) => {
+      throw new HttpError(503, describeStoreFailure(cause), { cause });
+    });
     return c.json({ status: 'ok' });
   });
   app.get('/metrics', metrics, async (c) => {
@@ -186,10 +192,14 @@ function storeFailed(cause: unknown): never {
   if (cause instanceof KeyReusedError) {
     throw new HttpError(422, 'This Idempotency-Key was used with other parameters. Send a new key.');
   }
-  const why = isDiskFullError(cause)
+  throw new HttpError(503, `${describeStoreFailure(cause)} Send the request again.`, { cause });
+}
+
+function describeStoreFailure(cause: unknown): string {
+  if (isPostgresFull(cause)) return "The store's disk is full: free some space on the PostgreSQL server.";
+  return cause instanceof FullDisk || isDiskFullError(cause)
     ? "The store's disk is full: free some space under MIDWATCH_HOME."
     : 'The store is not available.';
-  throw new HttpError(503, `${why} Send the request again.`, { cause });
 }
 
 function hash(parts: string[]): string {

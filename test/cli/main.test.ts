@@ -65,3 +65,13 @@ test('validate passes with no config, and refuses a pipeline that no workflow ca
   const result = await midwatch(['validate'], { env: { MIDWATCH_CONFIG: dir } });
   expect(result).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('"a" has no "repo"') });
 });
+
+test('`serve --publish` does not start without a credential', async () => {
+  const config = { version: 1, pipelines: [{ id: 'shop', repo: 'https://github.com/acme/shop' }] };
+  const cwd = tempDir({ 'midwatch.json': JSON.stringify(config) });
+  const env = { GITHUB_TOKEN: '', GITHUB_APP_ID: '' };
+  expect(await midwatch(['serve', '--port', '0', '--publish'], { cwd, env })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('Set GITHUB_TOKEN, or GITHUB_APP_ID'),
+  });
+});

@@ -81,7 +81,10 @@ describe.runIf(canMountDisks())('a full disk', () => {
     const runs = async () => ((await (await fetch(`${url}/v1/runs`)).json()) as { runs: RunDocument[] }).runs;
     const outcomes = async () => (await runs()).map(({ outcome }) => outcome);
 
+    const ask = async (path: string) => (await fetch(url + path)).status;
+    expect(await ask('/readyz')).toBe(200);
     disk.fill();
+    expect([await ask('/readyz'), await ask('/healthz')]).toEqual([503, 200]);
     const refused = await post();
     expect([refused.status, refused.headers.get('retry-after')]).toEqual([503, '5']);
     expect(await refused.text()).toContain('free some space under MIDWATCH_HOME');
@@ -91,7 +94,9 @@ describe.runIf(canMountDisks())('a full disk', () => {
     }
     expect(await runs()).toEqual([]);
 
+    expect(await (await fetch(`${url}/readyz`)).text()).toContain("The store's disk is full");
     disk.free();
+    expect(await ask('/readyz')).toBe(200);
     expect((await post()).status).toBe(202);
     await expect.poll(outcomes, PATIENCE).toEqual(['pull_request']);
     await expect.poll(() => disk.list('scratch'), PATIENCE).toEqual([]);
