@@ -20,6 +20,7 @@ const MIGRATIONS = {
   '011-runs-without-incidents': await import('./migrations/011-runs-without-incidents.js'),
   '012-pull-request-limits': await import('./migrations/012-pull-request-limits.js'),
   '013-run-diffs': await import('./migrations/013-run-diffs.js'),
+  '015-history-indexes': await import('./migrations/015-history-indexes.js'),
 };
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */

@@ -9,11 +9,9 @@ export async function queryStats({ db, now }: StoreContext) {
   const total = db.fn.countAll().as('count');
   const groups = await runs.select(['state', 'outcome', total]).groupBy(['state', 'outcome']).execute();
   const oldest = await runs
-    .select('created_at')
+    .select(db.fn.min<string | null>('created_at').as('created_at'))
     .where('state', '=', 'queued')
-    .orderBy('id')
-    .limit(1)
-    .executeTakeFirst();
+    .executeTakeFirstOrThrow();
   const incidents = await db
     .selectFrom('incidents')
     .select(total)
@@ -23,7 +21,7 @@ export async function queryStats({ db, now }: StoreContext) {
     runs: groups.map((group) => ({ ...group, count: Number(group.count) })),
     open_incidents: Number(incidents.count),
     open_pull_requests: Object.values(await countOpenPullRequests(db)).reduce((sum, open) => sum + open, 0),
-    oldest_queued_seconds: oldest ? (now() - Date.parse(oldest.created_at)) / 1000 : 0,
+    oldest_queued_seconds: oldest.created_at ? (now() - Date.parse(oldest.created_at)) / 1000 : 0,
     spent_today_usd: await sumSpentToday(db, now()),
     breaker_open: (await readBreaker(db)).fault !== null,
     undelivered_notices: await countUndelivered(db),

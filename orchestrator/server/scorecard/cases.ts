@@ -11,6 +11,8 @@ export interface PullRequestScore {
   kind: CaseKind;
   opened_at: string;
   state: Tables['pull_requests']['state'] | null;
+  /** A branch that was never published, so it has no state. */
+  is_local: boolean;
   merged: boolean | null;
   reverted: boolean | null;
   /** From the first alert. Only a repair has one. */
@@ -38,19 +40,19 @@ export interface Case {
   prs: PullRequestScore[];
 }
 
-/** `runs` is oldest first. What follows a run from before them belongs to that earlier time, and is left out. */
-export function groupIntoCases(runs: BriefRun[]): Case[] {
+/** The runs come oldest first. What follows a run from before them belongs to that earlier time, and is left out. */
+export async function groupIntoCases(pages: AsyncIterable<BriefRun[]>): Promise<Case[]> {
   const cases: Case[] = [];
   const byRun = new Map<string, Case>();
   const byIncident = new Map<string, Case>();
-  for (const run of runs) {
+  function add(run: BriefRun): void {
     const isFollowUp = run.mode === 'follow_up' || run.mode === 'verify';
     const kind = run.mode === 'scan' || run.mode === 'revert' ? run.mode : 'repair';
     let owner =
       kind === 'repair'
         ? (byRun.get(run.earlier_id ?? '') ?? byIncident.get(run.incident_id ?? ''))
         : undefined;
-    if (kind === 'repair' && (run.earlier_id || isFollowUp) && !owner) continue;
+    if (kind === 'repair' && (run.earlier_id || isFollowUp) && !owner) return;
     // A repair that a chain starts after a scan is a case of its own.
     if (!owner || (!isFollowUp && owner.kind !== kind)) {
       owner = newCase(run, kind);
@@ -63,6 +65,7 @@ export function groupIntoCases(runs: BriefRun[]): Case[] {
     owner.turns += run.turns;
     owner.cost_usd += run.cost_usd;
   }
+  for await (const runs of pages) runs.forEach(add);
   return cases;
 }
 
@@ -82,7 +85,8 @@ function addRun(owner: Case, run: BriefRun): void {
   owner.outcome = run.outcome ?? owner.outcome;
   if (run.outcome !== 'pull_request' || !run.ended_at) return;
   const isUnknown = run.pr_state === 'open' && run.number === null && run.is_stale;
-  const state = isUnknown ? null : run.pr_state;
+  const is_local = run.is_local === 1 && (run.pr_state ?? 'open') === 'open';
+  const state = isUnknown || is_local ? null : run.pr_state;
   // What led to an earlier pull request is already counted there.
   const before = owner.prs.length === 0 ? owner : { turns: 0, cost_usd: 0 };
   owner.prs.push({
@@ -91,6 +95,7 @@ function addRun(owner: Case, run: BriefRun): void {
     kind: owner.kind,
     opened_at: run.ended_at,
     state,
+    is_local,
     merged: state === null || state === 'open' ? null : state === 'merged',
     reverted: state === 'merged' ? run.reverted_at !== null : null,
     seconds_to_pr: owner.kind === 'repair' ? secondsBetween(owner.began_at, run.ended_at) : null,

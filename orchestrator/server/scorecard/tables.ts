@@ -1,11 +1,11 @@
 // The scorecard in words, for the terminal and the page alike. What is unknown is blank.
-import { number } from '../../../lib/util/text.js';
+import { count, number } from '../../../lib/util/text.js';
 import type { PullRequestScore } from './cases.js';
 import { type Measure, MEASURES, type StateCounts, type Tally } from './scorecard.js';
 
 export const MEASURE_WORDS: Record<Measure, { label: string; format: (value: number) => string }> = {
   seconds_to_pr: { label: 'Time to PR', format: span },
-  turns: { label: 'Turns', format: String },
+  turns: { label: 'Turns', format: number },
   cost_usd: { label: 'Cost', format: money },
   seconds_to_first_review: { label: 'First review', format: span },
   review_seconds: { label: 'Review time', format: span },
@@ -16,12 +16,16 @@ export function span(seconds: number): string {
   if (seconds < 90) return `${Math.round(seconds)} s`;
   if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
   const hours = seconds / 3600;
-  return hours < 48 ? `${Number(hours.toFixed(1))} h` : `${Number((hours / 24).toFixed(1))} d`;
+  return hours < 48 ? `${Number(hours.toFixed(1))} h` : `${number(Number((hours / 24).toFixed(1)))} d`;
 }
 
 export function money(usd: number): string {
-  return usd > 0 && usd < 0.005 ? '<$0.01' : `$${usd.toFixed(2)}`;
+  return usd > 0 && usd < 0.005
+    ? '<$0.01'
+    : usd.toLocaleString('en-US', { style: 'currency', currency: 'USD' });
 }
+
+export const countBranches = (amount: number) => count(amount, 'local branch', 'local branches');
 
 function share(part: number, whole: number): string {
   return whole === 0 ? '' : `${number(part)}/${number(whole)}`;
@@ -31,10 +35,10 @@ export const TALLY_HEADS = [
   'Failures',
   'Alerts',
   'Triaged',
-  'PRs',
+  'PRs or branches',
   'Merged',
   'Closed',
-  'Reverted',
+  'Then reverted',
   ...MEASURE_HEADS,
 ];
 
@@ -62,7 +66,7 @@ export function pullRequestCells(pr: PullRequestScore): string[] {
     pr.pipeline_id,
     pr.kind,
     pr.opened_at.slice(0, 16).replace('T', ' '),
-    pr.reverted ? 'merged, reverted' : (pr.state ?? ''),
+    pr.reverted ? 'merged, then reverted' : pr.is_local ? 'local branch' : (pr.state ?? ''),
     ...MEASURES.map((measure) => {
       const value = pr[measure];
       return value === null ? '' : MEASURE_WORDS[measure].format(value);
@@ -73,15 +77,35 @@ export function pullRequestCells(pr: PullRequestScore): string[] {
 /** What the columns leave out. */
 export function describeTotals(tally: Tally): [label: string, text: string][] {
   const { outcomes, repairs, scans, reverts, spent_usd } = tally;
-  const states = ({ opened, ...rest }: StateCounts) =>
-    opened === 0 ? 'none' : `${number(opened)} opened: ${formatCounts(rest)}`;
   return [
     ['Outcomes', formatCounts(outcomes) || 'none yet'],
-    ['Repair PRs', states(repairs)],
-    ['Scan PRs', states(scans)],
-    ['Revert PRs', states(reverts)],
+    ['Repair PRs', describeStates(repairs)],
+    ['Scan PRs', describeStates(scans)],
+    ['Revert PRs', describeStates(reverts)],
     ['Spent on all runs', money(spent_usd)],
   ];
+}
+
+function describeStates({
+  opened,
+  open,
+  merged,
+  reverted,
+  closed,
+  superseded,
+  unknown,
+  local,
+}: StateCounts): string {
+  const states = [
+    merged > 0 &&
+      `${number(merged)} merged${reverted > 0 ? ` (${number(reverted)} of them later reverted)` : ''}`,
+    formatCounts({ open, closed, superseded, unknown: unknown - local }),
+  ];
+  const parts = [
+    opened > local && `${number(opened - local)} opened: ${states.filter(Boolean).join(', ')}`,
+    local > 0 && `${countBranches(local)}, not published`,
+  ];
+  return parts.filter(Boolean).join('; ') || 'none';
 }
 
 function formatCounts(counts: Record<string, number>): string {

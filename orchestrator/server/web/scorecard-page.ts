@@ -4,6 +4,7 @@ import { count, number } from '../../../lib/util/text.js';
 import { periodAfter, PERIODS } from '../scorecard/periods.js';
 import type { Measure, Scorecard, Tally } from '../scorecard/scorecard.js';
 import {
+  countBranches,
   describeTotals,
   MEASURE_WORDS,
   PULL_REQUEST_HEADS,
@@ -66,7 +67,9 @@ function figures(base: string, query: Query, card: Scorecard): Content {
   const mostFailing = pipelines.toSorted((a, b) => b.failures - a.failures);
   return [
     tiles(total),
-    note('These are about repairs. Each result counts in the period of its failure. Blank is unknown.'),
+    note(
+      'These are about repairs. Each result counts in the period of its failure. Blank is unknown. Medians include local branches.',
+    ),
     section('plots', 'Over time', plots(card)),
     section('totals', 'Totals', facts(describeTotals(total))),
     tableSection('periods', 'By period', ['Period', ...TALLY_HEADS], periods.toReversed(), periodCells),
@@ -95,12 +98,13 @@ function tiles({ failures, alerts, triaged, repairs, medians }: Tally): Html {
       : tile(label, format(value), `median of ${count(n, 'PR')}`);
   };
   const known = repairs.opened - repairs.unknown;
-  const mergedBasis = `of ${count(known, 'PR')}; ${number(repairs.reverted)} reverted`;
+  const mergedBasis = `of ${count(known, 'PR')}${repairs.reverted > 0 ? `; ${number(repairs.reverted)} of the merged later reverted` : ''}`;
+  const local = repairs.local > 0 ? `; also ${countBranches(repairs.local)}` : '';
   return html`<dl class="tiles">
     ${[
       tile('Failures', number(failures), alerts > 0 ? `from ${count(alerts, 'alert')}` : 'with no alert'),
       tile('Triaged', number(triaged), `of ${count(failures, 'failure')}`),
-      tile('PRs opened', number(repairs.opened), `of ${number(triaged)} triaged`),
+      tile('PRs opened', number(repairs.opened - repairs.local), `of ${number(triaged)} triaged${local}`),
       known === 0 ? tile('Merged', '', 'not known yet') : tile('Merged', number(repairs.merged), mergedBasis),
       (['seconds_to_pr', 'review_seconds', 'turns', 'cost_usd'] as const).map(median),
     ]}
@@ -116,11 +120,11 @@ function plots({ periods, by }: Scorecard): Html {
   const shown = labels.slice(-MAX_BARS).map((label) => ({ label, tally: tallies.get(label) }));
   const failures = shown.map(({ label, tally }) => {
     const all = tally?.failures ?? 0;
-    const { opened = 0, merged = 0 } = tally?.repairs ?? {};
+    const { opened = 0, merged = 0, local = 0 } = tally?.repairs ?? {};
     return {
       label,
-      parts: [merged, opened - merged, Math.max(0, all - opened)],
-      text: `${count(all, 'failure')}, ${count(opened, 'PR')}, ${merged} merged`,
+      parts: [merged, opened - local - merged, Math.max(0, all - opened + local)],
+      text: `${count(all, 'failure')}, ${count(opened - local, 'PR')}, ${number(merged)} merged${local > 0 ? `, ${countBranches(local)}` : ''}`,
     };
   });
   const medians = (title: string, measure: Measure) => {
@@ -129,13 +133,13 @@ function plots({ periods, by }: Scorecard): Html {
       const { median = null, n = 0 } = tally?.medians[measure] ?? {};
       return median === null
         ? { label, parts: [], text: 'unknown' }
-        : { label, parts: [median], text: `${format(median)} (n=${n})` };
+        : { label, parts: [median], text: `${format(median)} (n=${number(n)})` };
     });
     return plot(title, bars, format);
   };
   return html`<div class="plots">
     ${[
-      plot(`Failures each ${by}`, failures, number, ['Merged', 'Other PR', 'No PR']),
+      plot(`Failures each ${by}`, failures, number, ['Merged', 'Other PR', 'No PR, or a local branch']),
       medians('Median time from failure to PR', 'seconds_to_pr'),
       medians('Median review time', 'review_seconds'),
       medians('Median cost of a PR', 'cost_usd'),

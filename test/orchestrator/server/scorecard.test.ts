@@ -3,6 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { rowsCsv } from '../../../orchestrator/server/scorecard/csv.js';
 import { periodAfter, toPeriod, parseSince } from '../../../orchestrator/server/scorecard/periods.js';
 import { buildScorecard } from '../../../orchestrator/server/scorecard/scorecard.js';
+import { describeTotals, TALLY_HEADS, tallyCells } from '../../../orchestrator/server/scorecard/tables.js';
+import { readHistory } from '../../../orchestrator/store/run-history.js';
 import { iso } from '../../../orchestrator/store/tables.js';
 import { midwatch } from '../../support/cli.js';
 import { history } from '../../support/history.js';
@@ -54,6 +56,43 @@ describe.each(STORES)('on %s', (kind) => {
     const later = await buildScorecard(db, { by: 'month', since: '2030-01-10', pipeline: 'Shop' });
     expect(later.total).toMatchObject({ failures: 2, repairs: { opened: 0 } });
     expect((await buildScorecard(db, { by: 'day', pipeline: 'other' })).rows).toEqual([]);
+  });
+
+  test('counts local branches apart from pull requests, and reverts among the merged', async () => {
+    const { db, clock, ended, recordPullRequest } = await history(kind);
+    const published = { pull_request_url: 'https://git.example.com/acme/etl/pull/1' };
+    await recordPullRequest(await ended({ cost_usd: 1234.5 }, published), 'merged', {
+      reverted_at: iso(clock.now),
+    });
+    await recordPullRequest(await ended({}, published), 'open');
+    await recordPullRequest(await ended(), 'open');
+    await ended();
+    const { total } = await buildScorecard(db, { by: 'day' });
+    expect(total.repairs).toMatchObject({ opened: 4, open: 1, merged: 1, unknown: 2, local: 2 });
+    expect(tallyCells(total)[TALLY_HEADS.indexOf('Merged')]).toBe('1/2');
+    expect(Object.fromEntries(describeTotals(total))).toMatchObject({
+      'Repair PRs': '2 opened: 1 merged (1 of them later reverted), 1 open; 2 local branches, not published',
+      'Spent on all runs': '$1,234.50',
+    });
+  });
+
+  test('reads runs of one instant across pages, and lets other work run in between', async () => {
+    const { db } = await history(kind);
+    await sql`with recursive n (i) as (select 1 union all select i + 1 from n where i < 1500)
+      insert into runs (id, workflow, pipeline_id, request, state, created_at, turns, cost_usd, event_count)
+      select 'r' || i, '', 'p' || (i % 3), '', 'queued', '2030-01-01T00:00:00.000Z', 0, 0, 0 from n`.execute(
+      db,
+    );
+    const sizes: number[] = [];
+    let hasTurned = true;
+    for await (const page of readHistory(db, { pipeline: 'P1' })) {
+      expect(hasTurned).toBe(true);
+      hasTurned = false;
+      setImmediate(() => (hasTurned = true));
+      sizes.push(page.length);
+    }
+    expect(Math.max(...sizes)).toBeLessThan(500);
+    expect(sizes.reduce((sum, size) => sum + size)).toBe(500);
   });
 
   test('times a chain from its failure, and takes medians of what is known', async () => {
