@@ -46,6 +46,9 @@ ALTER USER ada IDENTIFIED BY §;
 - name: DB_PASSWORD⏎  value: §
 password: |⏎  §⏎user: ada
 API key: §
+dbt run --vars '{token: §, day: 1}'
+<entry key="db.password">§</entry>
+password:⏎  §
 `);
 const QUOTED = lines(String.raw`
 export DB_PASSWORD="§" DB_USER=ada
@@ -72,6 +75,9 @@ CREDENTIALS = (AWS_SECRET_KEY='§' AWS_TOKEN='§')
 CREATE SECRET (TYPE s3, SECRET '§')
 <add key="DbPassword" value="§"/>
 <login password="§" />
+{&quot;password&quot;: &quot;§&quot;}
+"{""password"": ""§""}"
+get(url, auth=('ada', '§'))
 docker run -e "DB_PASSWORD=§" image
 {"password": "§
 `);
@@ -114,6 +120,8 @@ test.each([
     String.raw`{\"password\": \"[redacted]\", \"port\": 1}`,
   ],
   ["PASSWORD = 'it''s mine';", "PASSWORD = '[redacted]';"],
+  ['mysql://ada:a/b@db/shop', 'mysql://ada:[redacted]@db/shop'],
+  ['tried ada and password=tulip', 'tried ada and password=[redacted]'],
   ['{"password": 1234}', '{"password": [redacted]}'],
   ['password: two red tulips # old', 'password: [redacted] # old'],
   ['Uid=ada;Pwd={a;b c};Port=1', 'Uid=ada;Pwd=[redacted];Port=1'],
@@ -178,6 +186,8 @@ arn:aws:secretsmanager:eu-west-1:1234:secret:prod/db-a1B2c3
 {"secret": true, "password": null, "credentials": {"user": "ada"}, "next_page_token": "Zk8qT2mW9x"}
 Send "Authorization: Bearer MIDWATCH_TOKEN".
 self.password = password⏎secret: Optional[str] = None
+select a, --token used by the api⏎--password hash of the user
+http://localhost:8080/users/ada@example.com
 Each order is identified by its number
 Set GITHUB_TOKEN, or GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY or GITHUB_APP_PRIVATE_KEY_FILE.
 `);

@@ -12,7 +12,7 @@ export const NAME_HINT = /pass|pw|secret|token|key|cred|auth|cookie|sig|pat\b/i;
 /** The patterns below read a name in snake case. */
 const oneOf = (words: string) => `(?:${words.trim().split(/\s+/).join('|')})`;
 const PASSWORD = 'pass_?(?:word|wd|phrase|code)';
-const KEY = `${oneOf('api access secret private signing encryption auth license subscription (?:storage|azure)_account')}_?key`;
+const KEY = `${oneOf('api access secret private ssh signing encryption auth license subscription (?:storage|azure)_account')}_?key`;
 const TOKEN = `${oneOf('access auth api bearer refresh session security bot private sas slack github gitlab vault')}_?token`;
 const SHORT = `(?:^|_)${oneOf('db pg sql mysql smtp mail ftp sftp ssh redis proxy admin root user key store')}_?(?:pass|pwd?)`;
 const CERTAIN = new RegExp(

@@ -26,8 +26,9 @@ const SHAPES = [
   ),
   /(?<=hooks\.slack\.com\/services\/)[\w/]{20,}/g,
   /(?<=\bBearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}=*/gi,
-  // A URL's password, which may hold an @, and that of an Oracle JDBC URL.
+  // A URL's password, which may hold an @ or a slash, and that of an Oracle JDBC URL.
   /(?<=:\/\/[^\s/:]{0,100}:)[^\s/@]{1,200}(?:@[^\s/@'",;]{1,100}){0,20}(?=@)/g,
+  /(?<=:\/\/[\w.-]{1,100}:)(?!\d+\/|\[)[^\s@'\x22:]{1,200}(?=@\w)/g,
   /(?<=\bjdbc:oracle:\w{3,4}:\w{1,100}\/)[^\s@]{1,200}(?=@)/g,
 ];
 /** It matches with or without the key's last line, so that no text is read twice. */

@@ -19,15 +19,16 @@ export interface Value {
   quote: string;
 }
 
-/** JSON inside JSON escapes its quotes, once for each level. */
-const QUOTE = String.raw`\\{0,7}["'\x60]`;
-const CLOSE = String.raw`(?:${QUOTE}\]?|\]|\*\*)?`;
+/** JSON inside JSON escapes its quotes, once for each level. CSV and SQL double them. */
+const QUOTE = String.raw`(?:\\{0,7}["'\x60]|&quot;)`;
+const CLOSE = String.raw`(?:""|${QUOTE}\]?|\]|\*\*)?`;
 const GAP = String.raw`(?:\s|\\n){0,40}`;
 const BLANK = '[ \\t]{0,40}';
 const SEPARATORS = (
   [
     // `<password>x</password>`, and a name and a value that are fields of their own, as in Kubernetes and Hadoop.
     ['element', String.raw`(?<=<[\w.:-]+)(?: [^<>]{1,100})?>${GAP}(?:<!\[CDATA\[)?(?=[^<]{1,4000}</)`],
+    ['element', String.raw`(?<=(?:name|key)="[\w.-]+)">(?=[^<]{1,4000}</)`],
     ['element', String.raw`</\w+>${GAP}<(?:value|string)>`],
     ['flag', String.raw`${CLOSE},?${GAP}(?<![\w.-])(?:${QUOTE})?[vV]alue${CLOSE}${BLANK}[:=]${BLANK}`],
     [
@@ -37,7 +38,11 @@ const SEPARATORS = (
     ['equals', String.raw`=(?![=>\s])|%3[Dd]`],
     ['spaced', String.raw`${CLOSE}(?:: (?:str|string))?${BLANK}(?:=>|:=|={1,3})${BLANK}`],
     ['element', String.raw`:${BLANK}[|>][+-]?\r?\n(?=[ \t])`],
-    ['colon', String.raw`${CLOSE}${BLANK}:(?!:)(?:\*\*)?(?:${GAP}(?:\[${GAP})?(?=${QUOTE})|${BLANK})`],
+    ['colon', String.raw`:\r?\n[ \t]{1,40}(?=[^\s:"'-]{1,200}(?:\r?\n|$))`],
+    [
+      'colon',
+      String.raw`(?: provided)?${CLOSE}${BLANK}:(?!:)(?:\*\*)?(?:${GAP}(?:\[${GAP})?(?=${QUOTE})|${BLANK})`,
+    ],
     [
       'space',
       String.raw`${QUOTE}, ?(?=${QUOTE}[^\s"']{1,200}${QUOTE}\))|(?: is| was)?[ \t]{1,40}|\((?=${QUOTE})`,
@@ -56,7 +61,7 @@ export function readSeparator(text: string, at: number): Pick<Site, 'syntax' | '
 
 /** With a prefix such as Python's `b` or a wrapper such as `SecretStr(`. */
 const OPENING = new RegExp(
-  String.raw`^(?:[bruNE]|Secret\w{0,6}\(|(?:PASSWORD|password)\()?("""|'''|''(?=\w)|${QUOTE})`,
+  String.raw`^(?:[bruNE]|Secret\w{0,6}\(|(?:PASSWORD|password)\()?("""|'''|(?:''|"")(?=\w)|${QUOTE})`,
 );
 const SCHEME = /^(?:Basic|Bearer|Token|Digest|Negotiate|NTLM|ApiKey|Api-Key|Key|SSWS|OAuth) +/i;
 /** The next field of a query, a connection string or a list. */
