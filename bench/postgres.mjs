@@ -9,6 +9,16 @@ import { delimiter, join } from 'node:path';
 const DEBIAN = '/usr/lib/postgresql';
 const NOBODY = 65_534;
 
+/** Calls `measure` with each store's name and URL. */
+export async function onEachStore(name, measure) {
+  await measure('SQLite', '');
+  const url = process.env.BENCH_POSTGRES_URL || (await privatePostgres());
+  if (url) return measure('PostgreSQL', url);
+  console.log(
+    `SKIP  ${name} on PostgreSQL: install its server, or set BENCH_POSTGRES_URL to an empty database`,
+  );
+}
+
 /** The URL of an empty database that lasts as long as this process, if a server is installed. */
 export async function privatePostgres() {
   const debian = existsSync(DEBIAN) ? readdirSync(DEBIAN).map((version) => join(DEBIAN, version, 'bin')) : [];

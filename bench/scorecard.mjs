@@ -12,7 +12,7 @@ import { pages } from '../dist/orchestrator/server/web/pages.js';
 import { createService } from '../dist/orchestrator/service.js';
 import { openStore } from '../dist/orchestrator/store/open-store.js';
 import { median, secondsOf, verdict } from './measure.mjs';
-import { privatePostgres } from './postgres.mjs';
+import { onEachStore } from './postgres.mjs';
 
 const [RUNS, PIPELINES, ROUNDS] = [100_000, 500, 3];
 const MAX_WAIT_MS = 100;
@@ -115,10 +115,4 @@ async function measure(store, url) {
   await db.destroy();
 }
 
-await measure('SQLite', '');
-const postgres = process.env.BENCH_POSTGRES_URL || (await privatePostgres());
-if (postgres) await measure('PostgreSQL', postgres);
-else
-  console.log(
-    'SKIP  the scorecard on PostgreSQL: install its server, or set BENCH_POSTGRES_URL to an empty database',
-  );
+await onEachStore('the scorecard', measure);
