@@ -4,7 +4,18 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
-const DEFAULT = ['help', 'fix', 'check', 'scratch', 'diff', 'intake', 'alerts', 'scorecard', 'smells', 'tokens'];
+const DEFAULT = [
+  'help',
+  'fix',
+  'check',
+  'scratch',
+  'diff',
+  'intake',
+  'alerts',
+  'scorecard',
+  'smells',
+  'tokens',
+];
 const ALL = [...DEFAULT, 'job'];
 const names = process.argv.length > 2 ? process.argv.slice(2) : DEFAULT;
 if (names.some((name) => !ALL.includes(name))) {

@@ -15,6 +15,7 @@ const SHAPES = [
   /\bxox[abeprs]-[\w-]{10,}/g,
   /\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/g,
   /\b(?:glpat-|AIza|ya29\.|GOCSPX-)[\w-]{20,}/g,
+  /\b[rs]k_(?:live|test)_[A-Za-z\d]{20,}/g,
   /\bdbt[cu]_(?=[a-z_-]{0,40}[A-Z])[\w-]{40,}/g,
   /(?<![\w-])eyJ[\w-]{10,2000}\.eyJ[\w-]{10,8000}(?:\.[\w-]*)?/g,
   new RegExp(`-----BEGIN ${KEY_LABEL}(?:(?!-----)[^]){0,10000}-{5,6}END ${KEY_LABEL}`, 'g'),

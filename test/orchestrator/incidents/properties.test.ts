@@ -42,7 +42,8 @@ it('counts every alert, proposes no open patch twice, and leaves no incident wit
         const extent = { commit: 'aaa', stale: [], covers: [next.node], others: [] };
         const diagnosis = { ...DIAGNOSIS, symptom: { node: next.node, error: 'no column x' }, extent };
         const patch_id = next.kind === 'fix' && site.jobs.get(id)?.spec.mode !== 'recheck' && next.patch;
-        if (next.kind === 'outage') await site.report(id, { type: 'stopped', reason: 'outage', message: 'Down.' });
+        if (next.kind === 'outage')
+          await site.report(id, { type: 'stopped', reason: 'outage', message: 'Down.' });
         else if (await site.report(id, { type: 'checkpoint', diagnosis, patch_id: patch_id || undefined })) {
           if (patch_id) await site.finish(id, { ...diagnosis, outcome: 'pull_request', patch_id });
           else if (next.kind !== 'reproduce') await site.finish(id, diagnosis);
@@ -61,7 +62,8 @@ it('counts every alert, proposes no open patch twice, and leaves no incident wit
         const run = await site.store.get(incident.run_id);
         if (run.state !== 'ended') expect(incident.is_busy).toBe(true);
         else if (run.report.patch_id) patches.push(run.report.patch_id);
-        else if (!['escalate', 'capped'].includes(run.report.outcome)) expect(incident.alert_retries_at).toBeDefined();
+        else if (!['escalate', 'capped'].includes(run.report.outcome))
+          expect(incident.alert_retries_at).toBeDefined();
       }
       expect(patches).toEqual([...new Set(patches)]);
     }
