@@ -7,7 +7,7 @@ import { loadConfig, getWorkflow } from '../dist/orchestrator/config/config.js';
 import { createService } from '../dist/orchestrator/service.js';
 import { openStore } from '../dist/orchestrator/store/open-store.js';
 import { atMost, secondsOf, verdict } from './measure.mjs';
-import { privatePostgres } from './postgres.mjs';
+import { onEachStore } from './postgres.mjs';
 
 const TRIGGERS = Number(process.env.BENCH_TRIGGERS ?? 10_000);
 const [SENDERS, PIPELINES, PAST_RUNS, TURN] = [32, 100, 100_000, 1000];
@@ -111,12 +111,6 @@ async function measure(store, url) {
   await db.destroy();
 }
 
-await measure('SQLite', '');
-const postgres = process.env.BENCH_POSTGRES_URL || (await privatePostgres());
-if (postgres) await measure('PostgreSQL', postgres);
-else
-  console.log(
-    'SKIP  intake on PostgreSQL: install its server, or set BENCH_POSTGRES_URL to an empty database',
-  );
+await onEachStore('intake', measure);
 const megabytes = Math.round(process.resourceUsage().maxRSS / 1024);
 verdict(megabytes < 200, `intake's peak memory: ${megabytes} MB, under 200`);

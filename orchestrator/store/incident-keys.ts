@@ -51,7 +51,7 @@ export async function addMissingKeys({ db }: { db: Kysely<Tables> }): Promise<vo
     .selectAll()
     .where('closed_at', 'is', null)
     .where('cause', '!=', 'scan')
-    .where(({ not, exists, ref }) => not(exists(keys.where('incident_id', '=', ref('incidents.id')))))
+    .where((eb) => eb.not(eb.exists(keys.where('incident_id', '=', eb.ref('incidents.id')))))
     .execute();
   for (const row of rows) await writeKeys(db, parseIncident(row));
 }

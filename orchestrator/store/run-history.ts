@@ -1,6 +1,7 @@
 // Reads what the scorecard counts. No request or report is loaded: an index holds these columns.
 import { setImmediate } from 'node:timers/promises';
-import { type Kysely, PostgresAdapter, sql } from 'kysely';
+import { type Kysely, sql } from 'kysely';
+import { jsonField } from './json-field.js';
 import { IS_LISTED_RUN, type Tables } from './tables.js';
 
 export interface HistoryFilter {
@@ -57,24 +58,20 @@ function selectBriefRuns(db: Kysely<Tables>) {
     where own.id = runs.id and own.pull_request_url is not null)`;
   const isLocal = sql<number>`case when outcome != 'pull_request' or pr.number is not null then 0
     when ${hasUrl} = 0 then 1 else 0 end`;
-  const alerts = sql<
-    number | null
-  >`(select ${selectAlertCount(db)} from incidents where incidents.id = runs.incident_id)`;
+  const readFact = (key: string) =>
+    sql`(select ${jsonField(db, 'incidents.facts', key)} from incidents where incidents.id = runs.incident_id)`;
+  const alerts = sql<number | null>`cast(${readFact('alerts')} as integer)`;
+  const mergedInto = sql<
+    string | null
+  >`case when outcome in ('nothing_to_do', 'failed') then ${readFact('merged_into')} end`;
   return db
     .selectFrom('runs')
     .leftJoin('pull_requests as pr', 'pr.run_id', 'runs.id')
     .select(['runs.id', 'pipeline_id', 'mode', 'outcome', 'created_at', 'ended_at', 'turns', 'cost_usd'])
     .select(['runs.incident_id', 'earlier_id', 'pr.number', 'pr.is_stale', alerts.as('alerts')])
     .select(['pr.state as pr_state', 'pr.closed_at', 'pr.first_review_at', 'pr.reverted_at'])
-    .select(isLocal.as('is_local'))
+    .select([isLocal.as('is_local'), mergedInto.as('merged_into')])
     .where(IS_LISTED_RUN)
     .orderBy('created_at')
     .orderBy('runs.id');
-}
-
-function selectAlertCount(db: Kysely<Tables>) {
-  // PostgreSQL refuses JSON that holds an escaped NUL or half a surrogate pair, and a log may hold either.
-  return db.getExecutor().adapter instanceof PostgresAdapter
-    ? sql<number | null>`(replace(incidents.facts, ${'\\u'}, ${'\\n'})::json ->> 'alerts')::integer`
-    : sql<number | null>`incidents.facts ->> 'alerts'`;
 }

@@ -75,7 +75,7 @@ it('runs five pipelines as five Jobs at once, and opens one pull request for the
   const active = async () =>
     (await release.list<V1Job>('jobs')).filter((job) => job.status?.active).map((job) => job.metadata?.name);
   await expect.poll(active).toEqual(ids.map((id) => `midwatch-${id}`).toSorted());
-  const runs = await Promise.all(ids.map(release.ended));
+  const runs = await Promise.all(ids.map((id) => release.ended(id)));
   const [fix, ...others] = runs.toSorted((a, b) => Number(Boolean(b.branch)) - Number(Boolean(a.branch)));
   expect(others).toMatchObject(Array(4).fill({ outcome: 'nothing_to_do', same_as: { run_id: fix?.run_id } }));
   expect(await release.pulls()).toEqual([fix?.branch]);

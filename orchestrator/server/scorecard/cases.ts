@@ -48,9 +48,10 @@ export async function groupIntoCases(pages: AsyncIterable<BriefRun[]>): Promise<
   function add(run: BriefRun): void {
     const isFollowUp = run.mode === 'follow_up' || run.mode === 'verify';
     const kind = run.mode === 'scan' || run.mode === 'revert' ? run.mode : 'repair';
+    const joined = byIncident.get(run.merged_into ?? '');
     let owner =
       kind === 'repair'
-        ? (byRun.get(run.earlier_id ?? '') ?? byIncident.get(run.incident_id ?? ''))
+        ? (joined ?? byRun.get(run.earlier_id ?? '') ?? byIncident.get(run.incident_id ?? ''))
         : undefined;
     if (kind === 'repair' && (run.earlier_id || isFollowUp) && !owner) return;
     // A repair that a chain starts after a scan is a case of its own.
@@ -61,7 +62,7 @@ export async function groupIntoCases(pages: AsyncIterable<BriefRun[]>): Promise<
     }
     byRun.set(run.id, owner);
     if (isFollowUp) addFollowUp(owner, run);
-    else addRun(owner, run);
+    else if (!joined) addRun(owner, run);
     owner.turns += run.turns;
     owner.cost_usd += run.cost_usd;
   }
@@ -69,8 +70,10 @@ export async function groupIntoCases(pages: AsyncIterable<BriefRun[]>): Promise<
   return cases;
 }
 
-function newCase({ pipeline_id, created_at: began_at, alerts }: BriefRun, kind: CaseKind): Case {
-  return { kind, pipeline_id, began_at, alerts: alerts ?? 0, outcome: null, turns: 0, cost_usd: 0, prs: [] };
+function newCase({ pipeline_id, created_at: began_at, ...run }: BriefRun, kind: CaseKind): Case {
+  // Those of a merged incident are counted in the one that it joined.
+  const alerts = run.merged_into ? 0 : (run.alerts ?? 0);
+  return { kind, pipeline_id, began_at, alerts, outcome: null, turns: 0, cost_usd: 0, prs: [] };
 }
 
 function addFollowUp({ prs }: Case, run: BriefRun): void {

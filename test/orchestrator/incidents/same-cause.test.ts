@@ -1,6 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import type { Diagnosis } from '../../../lib/contracts/run-report.js';
 import { runHousekeeping } from '../../../orchestrator/incidents/housekeeping.js';
+import { groupIntoCases } from '../../../orchestrator/server/scorecard/cases.js';
+import { readHistory } from '../../../orchestrator/store/run-history.js';
 import { STORES } from '../../support/postgres.js';
 import { DIAGNOSIS } from '../../support/runs.js';
 import { alert, deployment } from '../../support/service.js';
@@ -72,7 +74,7 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it('ends a run that reproduces an open failure, and gives its alerts to that incident', async () => {
-    const { send, finish, checkpoint, noticeOf, launched, dispatcherApi } = await start();
+    const { send, finish, checkpoint, noticeOf, launched, dispatcherApi, stores } = await start();
     const first = await send(ORDERS);
     await finish(first, { ...found(), ...FIX });
     const second = await send(TASK);
@@ -87,6 +89,9 @@ describe.each(STORES)('on %s', (store) => {
       count: 3,
       updates: [{ text: expect.stringContaining('load_orders (The task exited with code 1)') }],
     });
+    expect(await groupIntoCases(readHistory(stores.db, {}))).toMatchObject([
+      { alerts: 3, outcome: 'pull_request' },
+    ]);
     expect(launched).toHaveLength(2);
   });
 

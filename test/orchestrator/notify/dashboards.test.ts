@@ -73,7 +73,7 @@ test.each([
 });
 
 test.each(STORES)('on %s, the first message names them as soon as they are known', async (store) => {
-  const { send, report, tick, notices, stores } = await deployment(store);
+  const { send, report, tick, notices } = await deployment(store);
   const shown = async () => summariseNotice(noticeSchema.parse((await notices())[0])).parts[0]?.text;
   const id = await send({ failures: [{ node: 'rides' }] });
   expect(await shown()).toBe('Not known yet.');
