@@ -1,3 +1,4 @@
+import '../lib/util/tune-v8.js';
 import { useProxy } from '../lib/util/proxy.js';
 import { httpChannel } from './stages/http-channel.js';
 import { ipcChannel } from './stages/ipc-channel.js';

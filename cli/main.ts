@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import '../lib/util/tune-v8.js';
 import { Command, CommanderError } from 'commander';
 import { errorMessage, UsageError } from '../lib/util/errors.js';
 import { useProxy } from '../lib/util/proxy.js';

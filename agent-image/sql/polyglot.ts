@@ -34,6 +34,8 @@ let instance: Exports | undefined;
 function compile(): object {
   // Optimizing its huge functions early costs more time than it saves, and 70 MB.
   setFlagsFromString('--wasm-tiering-budget=2000000000');
+  // A run calls few of its functions, so each is validated at its first call.
+  setFlagsFromString('--wasm-lazy-validation');
   return new WebAssembly.Module(
     readFileSync(createRequire(import.meta.url).resolve('@polyglot-sql/sdk/polyglot_sql.wasm')),
   );
