@@ -1,13 +1,15 @@
-import type { Proof } from '../../lib/contracts/proof.js';
-import { midwatch } from './cli.js';
+import { checkDirectory } from '../../cli/check.js';
 import type { Files, Repo } from './repo.js';
 
-/** Runs `midwatch check` on these edits to main. `rules` are those that gave the verdict, and `said` has every message. */
+/**
+ * What `midwatch check` proves of these edits to main. It runs in this process, which halves its cost.
+ * `rules` are those that gave the verdict, and `said` has every message.
+ */
 export async function check(pipeline: Repo & { warehouse: string }, files: Files) {
   pipeline.git('checkout', '-B', 'head', 'main');
   pipeline.commit(files);
-  const args = ['--base', 'main', '--head', 'head', '--warehouse', pipeline.warehouse, '--json'];
-  const proof = (await midwatch(['check', pipeline.dir, ...args])).json<Proof>();
+  const { dir, warehouse } = pipeline;
+  const { proof } = await checkDirectory(dir, { base: 'main', head: 'head', warehouse });
   const all = proof.findings.flatMap((finding) => [finding, ...(finding.consequences ?? [])]);
   return {
     ...proof,

@@ -24,6 +24,8 @@ export default async function setup(): Promise<() => void> {
 
   const tempRoot = mkdtempSync(join(tmpdir(), 'midwatch-'));
   for (const name of Object.keys(process.env)) if (REAL_SETTINGS.test(name)) delete process.env[name];
+  // Node parses every certificate at its start when this is set, and no test calls a real service.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   Object.assign(process.env, {
     TEST_TEMP_ROOT: tempRoot,
     TEST_POSTGRES_URL: postgres?.url ?? '',
