@@ -107,6 +107,9 @@ function install() {
     const isWanted = (line) => line && ![without, ...names].includes(/^[\w.-]*/.exec(line)[0]);
     pip(...stdout.split('\n').filter(isWanted));
   }
+  // dbt makes many objects and little garbage, so Python's frequent collections are mostly wasted.
+  const script = readFileSync(dbt, 'utf8');
+  writeFileSync(dbt, script.replace(/^from dbt/m, 'import gc; gc.set_threshold(200_000)\n$&'));
   writeFileSync(stamp, wanted);
 }
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Starts a cluster, builds and loads the images, runs the command on the cluster's network, and stops the cluster.
+# With no command it only builds the images, which a later run finds in the cache.
 set -euo pipefail
 root=$(readlink -f "$(dirname "$0")/../..")
 
@@ -19,29 +20,42 @@ build() {
     --build-arg BASE=localhost/node-debian:dev --file "$root/agent-image/Dockerfile" "$root"
 }
 
-# Each step keeps one core busy, so they go two at a time.
+build_images() {
+  step "Building the base"
+  cluster base
+  step "Building what the images share"
+  build runtime
+  # Each build keeps one core busy, so these go together.
+  step "Building the dispatcher's image, and installing dbt"
+  build dbt &
+  local installing=$!
+  build dispatcher
+  wait "$installing"
+  step "Building the agent's image"
+  build agent
+}
+
 step "Installing"
 cluster down
 cluster tools &
 installing=$!
 cluster packages
 wait "$installing"
-step "Starting the cluster, and building the base"
+if (($# == 0)); then
+  build_images
+  exit
+fi
+
+step "Starting the cluster"
 cluster up &
 starting=$!
-cluster base
-step "Building what the images share"
-build runtime
+build_images
 wait "$starting"
-step "Building the dispatcher's image, and installing dbt"
-build dbt &
-installing=$!
-build dispatcher
-cluster load localhost/midwatch-dispatcher:test
-wait "$installing"
-step "Building the agent's image"
-build agent
+step "Loading the images"
+cluster load localhost/midwatch-dispatcher:test &
+loading=$!
 cluster load localhost/midwatch-agent:test
+wait "$loading"
 
 step "Running"
 cluster exec env TEST_CLUSTER_KUBECONFIG="$CLUSTER_DIR/state/kubeconfig" TEST_CLUSTER_HOST=10.244.0.1 \
