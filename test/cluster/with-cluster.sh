@@ -52,10 +52,8 @@ starting=$!
 build_images
 wait "$starting"
 step "Loading the images"
-cluster load localhost/midwatch-dispatcher:test &
-loading=$!
+cluster load localhost/midwatch-dispatcher:test
 cluster load localhost/midwatch-agent:test
-wait "$loading"
 
 step "Running"
 cluster exec env TEST_CLUSTER_KUBECONFIG="$CLUSTER_DIR/state/kubeconfig" TEST_CLUSTER_HOST=10.244.0.1 \
