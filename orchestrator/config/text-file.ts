@@ -1,4 +1,3 @@
-import { isAscii } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
@@ -26,10 +25,8 @@ export async function readText(file: string): Promise<string> {
   return text.replace(/\r\n?/g, '\n');
 }
 
-/** The text has no BOM. The libraries load on first use, and plain ASCII needs neither. */
+/** The text has no BOM. The libraries load on first use, which keeps `--help` fast. */
 export async function decodeText(bytes: Buffer): Promise<string> {
-  // With a zero byte, it may be UTF-16.
-  if (isAscii(bytes) && !bytes.includes(0)) return bytes.toString();
   const { default: iconv } = await import('iconv-lite');
   return iconv.decode(bytes, await detectEncoding(bytes, [...UNICODE, 'ascii', 'windows-1252']));
 }
