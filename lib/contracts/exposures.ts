@@ -1,10 +1,11 @@
 import { z } from 'zod';
 
 /**
- * From worst to best. `wrong`: it reads data that fails a test. `probably_stale`: a failed test is further upstream,
- * which normally stops the run before it. `stale`: a model that it needs did not build.
+ * From worst to best. `wrong`: it reads data that fails a test. `may_be_down`: it reads a view that fails.
+ * `probably_stale`: a failed test is further upstream, which normally stops the run before it.
+ * `stale`: a model that it needs did not build.
  */
-export const EXPOSURE_STATES = ['wrong', 'probably_stale', 'stale'] as const;
+export const EXPOSURE_STATES = ['wrong', 'may_be_down', 'probably_stale', 'stale'] as const;
 
 /** A dashboard, or another declared use of the project's tables, that a failure affects. */
 export const affectedExposureSchema = z.object({

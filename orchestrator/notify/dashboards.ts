@@ -7,7 +7,8 @@ import { line, list, type Part } from './parts.js';
 
 const STATES: Record<AffectedExposure['state'], string> = {
   wrong: 'Wrong (data fails a test)',
-  probably_stale: 'Probably stale',
+  may_be_down: 'Down or stale (its view fails)',
+  probably_stale: 'Stale, possibly wrong',
   stale: 'Stale',
 };
 const MAX_NAMED = 6;
@@ -20,16 +21,15 @@ export function dashboardsPassage({ exposures, report }: IncidentNotice): Passag
   return { label: 'Dashboards', lead, isEssential: true };
 }
 
-/** For the thread, when the first message could not name them all. */
+/** For the thread. The run may have corrected the first message, and an edit notifies nobody. */
 export function allDashboards({ exposures = [] }: IncidentNotice): Part[] {
-  const isCut = groupByState(exposures).some(({ more }) => more > 0);
   const lines = exposures.map((each) => `${STATES[each.state]}: ${describeExposure(each)}`);
-  return isCut ? list('All dashboards', lines, MAX_IN_THREAD) : [];
+  return list('Dashboards', lines, MAX_IN_THREAD);
 }
 
 function groupByState(exposures: AffectedExposure[]) {
   const states = EXPOSURE_STATES.filter((state) => exposures.some((each) => each.state === state));
-  const share = exposures.length <= MAX_NAMED ? MAX_NAMED : MAX_NAMED / states.length;
+  const share = exposures.length <= MAX_NAMED ? MAX_NAMED : Math.floor(MAX_NAMED / states.length);
   return states.map((state) => {
     const all = exposures.filter((each) => each.state === state);
     return { state, named: all.slice(0, share), more: all.length - share };

@@ -21,8 +21,12 @@ export function runSummary(run: Run) {
 
 /** What `--json` and the HTTP API give for one run. Until the run ends, its findings are those of its last checkpoint. */
 export function runDocument(run: Run) {
+  const sameAs = run.state === 'ended' ? run.report.same_as : undefined;
   return {
     ...runSummary(run),
+    // A script that looks for the fix finds it where it always was.
+    branch: sameAs?.branch,
+    pull_request_url: sameAs?.pull_request_url,
     ...(run.state === 'ended' ? run.report : run.checkpoint),
     // `midwatch runs proof` gives it, with what has happened since.
     record: undefined,

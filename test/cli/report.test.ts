@@ -35,8 +35,8 @@ test("reports real dbt's results, its log, and a project that stops parsing", as
   expect(await report('target', '--exit-code', '1')).toMatchObject({
     pipeline_id: 'shop',
     failures: expect.arrayContaining([
-      { ...totals, upstream: ['model.shop.orders'] },
-      { ...failed, upstream: ['model.shop.other'] },
+      expect.objectContaining({ ...totals, upstream: ['model.shop.orders'] }),
+      expect.objectContaining({ ...failed, upstream: ['model.shop.other'] }),
     ]),
     is_complete: true,
     passed: expect.arrayContaining(['model.shop.orders']),

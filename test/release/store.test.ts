@@ -80,12 +80,13 @@ describe.each(RELEASES.flatMap((release) => STORES.map((kind) => [kind, release.
         { by: 'owner@example.com', decision: 'approve' },
       );
       const scan = await start('code-smells', { pipeline_id: runs.scan.pipeline_id });
-      for (const id of [runs.queued.run_id, next_run_id]) {
-        expect(await server.ended(id)).toMatchObject({
-          outcome: 'pull_request',
-          pull_request_url: expect.stringContaining('/pull/'),
-        });
-      }
+      // Both reach the same patch, so one proposes it.
+      const ended = [await server.ended(runs.queued.run_id), await server.ended(next_run_id)];
+      const [proposer, ...others] = ended.filter(({ outcome }) => outcome === 'pull_request');
+      expect([proposer?.pull_request_url, others]).toEqual([expect.stringContaining('/pull/'), []]);
+      expect(ended.filter((run) => run !== proposer)).toMatchObject([
+        { same_as: { run_id: proposer?.run_id } },
+      ]);
       expect((await server.ended(scan)).scan?.findings).toContainEqual(
         expect.objectContaining({ rule: 'or-join', is_new: false }),
       );

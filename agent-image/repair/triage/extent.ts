@@ -82,20 +82,33 @@ export function toAffectedExposures(nodes: Node[], state: AffectedExposure['stat
     }));
 }
 
-/** A data test runs after its table is written, so what reads that table, directly or through views, is wrong. */
-function findAffectedExposures(graph: Graph, fault: Fault): AffectedExposure[] {
-  const subjects = faultSubjects(graph, fault);
-  // A project that does not parse builds nothing.
-  const downstream = fault.node ? graph.downstream(subjects) : graph.nodes;
-  if (fault.node?.kind !== 'test' || isUnitTest(fault.node)) return toAffectedExposures(downstream, 'stale');
-  const tested = subjects.filter(({ id }) => (fault.node?.test?.table ?? id) === id);
-  const showing = new Set(isFailedAssertion(fault) ? tested : []);
+/** The nodes, and what reads them directly or through views. */
+function addLiveReaders(graph: Graph, nodes: Node[]): Node[] {
   const isStored = ({ kind, materialization = '' }: Node) =>
     kind === 'model' && !/^(view|ephemeral)$/.test(materialization);
-  for (const node of showing)
-    for (const child of graph.getChildren(node)) if (!isStored(child)) showing.add(child);
+  const found = new Set(nodes);
+  for (const node of found)
+    for (const child of graph.getChildren(node)) if (!isStored(child)) found.add(child);
+  return [...found];
+}
+
+function findAffectedExposures(graph: Graph, fault: Fault): AffectedExposure[] {
+  const { node } = fault;
+  const subjects = faultSubjects(graph, fault);
+  // A project that does not parse builds nothing.
+  const downstream = node ? graph.downstream(subjects) : graph.nodes;
+  if (node?.kind !== 'test' || isUnitTest(node)) {
+    // If its input has changed, production's old view fails in the same way.
+    const views = node?.materialization === 'view' ? subjects : [];
+    return [
+      ...toAffectedExposures(addLiveReaders(graph, views), 'may_be_down'),
+      ...toAffectedExposures(downstream, 'stale'),
+    ];
+  }
+  // A data test runs after its table is written.
+  const tested = isFailedAssertion(fault) ? subjects.filter(({ id }) => (node.test?.table ?? id) === id) : [];
   return [
-    ...toAffectedExposures([...showing], 'wrong'),
+    ...toAffectedExposures(addLiveReaders(graph, tested), 'wrong'),
     ...toAffectedExposures(downstream, 'probably_stale'),
   ];
 }

@@ -25,7 +25,7 @@ export function money(usd: number): string {
     : usd.toLocaleString('en-US', { style: 'currency', currency: 'USD' });
 }
 
-export const countBranches = (amount: number) => count(amount, 'local branch', 'local branches');
+export const countUnpublished = (amount: number) => count(amount, 'unpublished fix', 'unpublished fixes');
 
 function share(part: number, whole: number): string {
   return whole === 0 ? '' : `${number(part)}/${number(whole)}`;
@@ -66,7 +66,7 @@ export function pullRequestCells(pr: PullRequestScore): string[] {
     pr.pipeline_id,
     pr.kind,
     pr.opened_at.slice(0, 16).replace('T', ' '),
-    pr.reverted ? 'merged, then reverted' : pr.is_local ? 'local branch' : (pr.state ?? ''),
+    pr.reverted ? 'merged, then reverted' : pr.is_local ? 'not published' : (pr.state ?? ''),
     ...MEASURES.map((measure) => {
       const value = pr[measure];
       return value === null ? '' : MEASURE_WORDS[measure].format(value);
@@ -103,7 +103,7 @@ function describeStates({
   ];
   const parts = [
     opened > local && `${number(opened - local)} opened: ${states.filter(Boolean).join(', ')}`,
-    local > 0 && `${countBranches(local)}, not published`,
+    local > 0 && countUnpublished(local),
   ];
   return parts.filter(Boolean).join('; ') || 'none';
 }

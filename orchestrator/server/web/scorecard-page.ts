@@ -4,7 +4,7 @@ import { count, number } from '../../../lib/util/text.js';
 import { periodAfter, PERIODS } from '../scorecard/periods.js';
 import type { Measure, Scorecard, Tally } from '../scorecard/scorecard.js';
 import {
-  countBranches,
+  countUnpublished,
   describeTotals,
   MEASURE_WORDS,
   PULL_REQUEST_HEADS,
@@ -68,7 +68,7 @@ function figures(base: string, query: Query, card: Scorecard): Content {
   return [
     tiles(total),
     note(
-      'These are about repairs. Each result counts in the period of its failure. Blank is unknown. Medians include local branches.',
+      'These are about repairs. Each result counts in the period of its failure. Blank is unknown. Medians include unpublished fixes.',
     ),
     section('plots', 'Over time', plots(card)),
     section('totals', 'Totals', facts(describeTotals(total))),
@@ -99,7 +99,7 @@ function tiles({ failures, alerts, triaged, repairs, medians }: Tally): Html {
   };
   const known = repairs.opened - repairs.unknown;
   const mergedBasis = `of ${count(known, 'PR')}${repairs.reverted > 0 ? `; ${number(repairs.reverted)} of the merged later reverted` : ''}`;
-  const local = repairs.local > 0 ? `; also ${countBranches(repairs.local)}` : '';
+  const local = repairs.local > 0 ? `; also ${countUnpublished(repairs.local)}` : '';
   return html`<dl class="tiles">
     ${[
       tile('Failures', number(failures), alerts > 0 ? `from ${count(alerts, 'alert')}` : 'with no alert'),
@@ -124,7 +124,7 @@ function plots({ periods, by }: Scorecard): Html {
     return {
       label,
       parts: [merged, opened - local - merged, Math.max(0, all - opened + local)],
-      text: `${count(all, 'failure')}, ${count(opened - local, 'PR')}, ${number(merged)} merged${local > 0 ? `, ${countBranches(local)}` : ''}`,
+      text: `${count(all, 'failure')}, ${count(opened - local, 'PR')}, ${number(merged)} merged${local > 0 ? `, ${countUnpublished(local)}` : ''}`,
     };
   });
   const medians = (title: string, measure: Measure) => {
@@ -139,7 +139,7 @@ function plots({ periods, by }: Scorecard): Html {
   };
   return html`<div class="plots">
     ${[
-      plot(`Failures each ${by}`, failures, number, ['Merged', 'Other PR', 'No PR, or a local branch']),
+      plot(`Failures each ${by}`, failures, number, ['Merged', 'Other PR', 'No PR, or not published']),
       medians('Median time from failure to PR', 'seconds_to_pr'),
       medians('Median review time', 'review_seconds'),
       medians('Median cost of a PR', 'cost_usd'),

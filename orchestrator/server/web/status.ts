@@ -94,8 +94,8 @@ export function findProblem({ pr, incident }: RunStatus): { text: string; at?: s
   return pr?.problem ?? { text: sent ?? 'What failed was not recorded.' };
 }
 
-/** Whether an alert came after its approval was rejected, or its pull request was closed or merged. */
+/** Whether an alert came after its approval was rejected, or its pull request was closed, merged or reverted. */
 export function hasFailedSinceDecision({ status, chain, pr, incident }: RunStatus): boolean {
-  const decidedAt = status === 'rejected' ? chain?.decided_at : pr?.closed_at;
+  const decidedAt = status === 'rejected' ? chain?.decided_at : (pr?.reverted_at ?? pr?.closed_at);
   return Boolean(decidedAt && incident && !incident.closed_at && incident.last_alert_at > decidedAt);
 }

@@ -31,6 +31,7 @@ const ALL_STALE = { desk: 'stale', map: 'stale', board: 'stale' };
 
 test.each([
   ['model.p.rides', 'Binder Error', ALL_STALE],
+  ['model.p.live', 'Binder Error', { map: 'may_be_down' }],
   ['unit_test.p.fares', 'actual differs', ALL_STALE],
   ['test.p.unique_rides', 'Got 3 results', { desk: 'wrong', map: 'wrong', board: 'probably_stale' }],
   [

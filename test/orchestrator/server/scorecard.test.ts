@@ -71,7 +71,7 @@ describe.each(STORES)('on %s', (kind) => {
     expect(total.repairs).toMatchObject({ opened: 4, open: 1, merged: 1, unknown: 2, local: 2 });
     expect(tallyCells(total)[TALLY_HEADS.indexOf('Merged')]).toBe('1/2');
     expect(Object.fromEntries(describeTotals(total))).toMatchObject({
-      'Repair PRs': '2 opened: 1 merged (1 of them later reverted), 1 open; 2 local branches, not published',
+      'Repair PRs': '2 opened: 1 merged (1 of them later reverted), 1 open; 2 unpublished fixes',
       'Spent on all runs': '$1,234.50',
     });
   });
