@@ -17,7 +17,7 @@ import {
 } from '../repair/triage/freshness.js';
 import { fullRefresh } from '../repair/triage/full-refresh.js';
 import { missingInput } from '../repair/triage/missing-input.js';
-import { notReproduced, notRun, reproduce } from '../repair/triage/reproduce.js';
+import { isAnotherIncident, notReproduced, notRun, reproduce } from '../repair/triage/reproduce.js';
 import { HEAD_REF } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { openWorkspace } from './open-workspace.js';
@@ -94,6 +94,7 @@ async function repairFailure(workspace: Workspace): Promise<Conclusion> {
   const fault = findMainFault(build, failure.node);
   const evidence = await describeUnreadableFiles(workspace, build, fault);
   if (!fault) return (await diagnoseFreshnessAfterBuild(workspace, build)) ?? notReproduced(workspace, build);
+  if (isAnotherIncident(workspace, build, fault)) return notReproduced(workspace, build, fault);
 
   const stale = await describeStaleSources(workspace, build);
   const conclusion = fault.limit

@@ -82,6 +82,8 @@ export const runSpecSchema = z.object({
   failure: failureSchema,
   /** Facts that limit any conclusion, such as uncommitted changes. */
   caveats: z.array(z.string()),
+  /** The names of the nodes whose failures other open incidents have reproduced, in lower case. */
+  known_failures: z.array(z.string()).optional(),
   /** How many incidents with this cause the last 30 days have had. */
   recurrences: z.int().optional(),
   /** Where the repository is on GitHub, if it is. */

@@ -130,7 +130,7 @@ export class RunQueue {
       if (waiting) {
         await updatePendingRun(tx.db, run.id, { waiting });
       } else {
-        await tx.runs.start(run.id, lease, await kind.prepare?.(tx, run.request));
+        await tx.runs.start(run.id, lease, await kind.prepare?.(tx, run));
         active.push(next);
       }
       await kind.onQueueChange?.(tx, run);

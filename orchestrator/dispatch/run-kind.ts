@@ -13,7 +13,7 @@ export interface RunKind {
   /** Why it must wait, beyond the limits that every run has. */
   reasonToWait?(load: Load): string | undefined;
   /** Completes its request just before it starts. */
-  prepare?(tx: Transaction, request: RunRequest): Promise<RunRequest>;
+  prepare?(tx: Transaction, run: Run): Promise<RunRequest>;
   /** It has started, or has a new reason to wait. */
   onQueueChange?(tx: Transaction, run: Run): Promise<void>;
   /** Its Job has reported findings, or the patch that it is about to publish. The same may be reported again. */

@@ -1,22 +1,15 @@
-import { MINUTE_MS } from '../../lib/util/time.js';
 import { mergeExposures } from '../../lib/contracts/exposures.js';
+import { MINUTE_MS } from '../../lib/util/time.js';
 import { queueRun } from '../dispatch/queue.js';
 import { byLatestAlert, type Cause, type Incident } from '../store/incident.js';
 import { causeKey, nodeKey } from '../store/incident-keys.js';
 import { countOpenPullRequests } from '../store/pull-requests.js';
 import { hashParts, iso } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
-import {
-  addCauses,
-  appendCapped,
-  hasSameError,
-  isAboutFreshness,
-  isSameCause,
-  mayShareCause,
-  toCause,
-} from './cause.js';
+import { addCauses, appendCapped, isAboutFreshness, isSameCause, mayShareCause, toCause } from './cause.js';
 import type { PipelineInvocation } from './invocation.js';
 import { retryOnAlert } from './retries.js';
+import { trackFailingNode } from './successes.js';
 import type { FailedNode } from './trigger.js';
 
 /** How long a pipeline's second incident may wait to be announced. */
@@ -90,14 +83,6 @@ async function listCandidates(
 
 function hasCause({ causes, guesses }: Incident, cause: Cause): boolean {
   return [causes, guesses].some((list) => list.some((other) => isSameCause(other, cause)));
-}
-
-/** When only their error ties nodes together, the success of one says nothing about the rest. */
-function trackFailingNode(incident: Incident, cause: Cause): void {
-  const [first] = incident.causes;
-  if (!first || incident.origins?.length || !hasSameError(first, cause)) return;
-  if (incident.failing || cause.node !== first.node)
-    incident.failing = appendCapped(incident.failing ?? [first.node], cause.node);
 }
 
 async function replaceIfNotTransient(

@@ -24,7 +24,11 @@ export function mayRetry({ report: { stopped }, request }: EndedRun): boolean {
 
 /** Decides when the incident's next run is due, if it needs one, and says so in its thread. */
 export function planRetry(tx: Transaction, incident: Incident, run: EndedRun): void {
-  if (!mayRetry(run) || incident.closed || incident.is_refused) return void (incident.retries = undefined);
+  if (incident.closed || incident.is_refused) return;
+  // If it fails again, it may not be for a passing reason. The dispatcher counts its own conclusions elsewhere.
+  if (run.report.outcome === 'retry' && !incident.transient_failures && incident.run_id === run.id)
+    allowRetryOnAlert(tx, incident);
+  if (!mayRetry(run)) return void (incident.retries = undefined);
   if (!subtractSpent(run)) {
     const text =
       "midwatch will not try again: this incident's runs have used up its max_turns or max_cost_usd. A new commit gets a new run.";
@@ -72,8 +76,13 @@ export async function queueRetry(tx: Transaction, incident: Incident, current?: 
   const { pipeline, github, publish } = current?.workflow === last.request.workflow ? current : last.request;
   const request = { ...last.request, pipeline, github, publish, ...left };
   incident.run_id = await queueRun(tx, request, { incident_id: incident.id });
-  incident.retries = last.report.same_as ? undefined : (incident.retries ?? 0) + 1;
-  Object.assign(incident, { is_busy: true, is_repeat: undefined });
+  const { outcome, same_as } = last.report;
+  incident.retries = outcome === 'failed' ? (incident.retries ?? 0) + 1 : undefined;
+  Object.assign(incident, {
+    is_busy: true,
+    is_repeat: undefined,
+    last_outcome: same_as ? undefined : outcome,
+  });
 }
 
 /** An alert shows that the failure is still there. The caller saves the incident. */
@@ -82,8 +91,7 @@ export async function retryOnAlert(tx: Transaction, incident: Incident, current?
   if (!alert_retries_at || alert_retries_at > tx.time || is_busy) return;
   const last = await tx.runs.get(run_id);
   const other = last.state === 'ended' ? last.report.same_as?.run_id : undefined;
-  if (other && (await isStillOpen(tx, other))) allowRetryOnAlert(tx, incident);
-  else await queueRetry(tx, incident, current);
+  if (!other || !(await isStillOpen(tx, other))) await queueRetry(tx, incident, current);
 }
 
 /** Whether the run's incident or pull request is still open. */

@@ -13,9 +13,13 @@ import { addCauses, appendCapped, isSameCause, nodeName, toCause } from './cause
 import { joinOrOpen } from './grouping.js';
 import { mayRetry, planRetry, queueRetry } from './retries.js';
 import { endIfRepeated, joinSameCause, mergeCovered, rememberOrigins } from './same-cause.js';
+import { trackFailingNode } from './successes.js';
 
 const DIAGNOSE_KIND: RunKind = {
-  prepare: ({ db }, request) => addRejectedPatches(db, request),
+  prepare: async (tx, run) => ({
+    ...(await addRejectedPatches(tx.db, run.request)),
+    known_failures: await listKnownFailures(tx, run),
+  }),
   // Saving the incident updates its notice, which says why the run waits.
   onQueueChange: async (tx, run) => tx.incidents.save(await loadIncident(tx, run)),
   onCheckpoint: recordCheckpoint,
@@ -50,6 +54,14 @@ function loadIncident(tx: Transaction, { destination }: Run): Promise<Incident> 
   return tx.incidents.get(destination?.incident_id ?? '');
 }
 
+async function listKnownFailures(tx: Transaction, run: Run): Promise<string[] | undefined> {
+  const { id, scope } = await loadIncident(tx, run);
+  const known = (await tx.incidents.listRecent(scope)).flatMap((other) =>
+    other.id === id ? [] : (other.faults ?? []),
+  );
+  return known.length > 0 ? known : undefined;
+}
+
 /** An answer from another run's incident is recorded with the ending, so that no message goes out in between. */
 async function recordCheckpoint(tx: Transaction, running: Run, patchId: string | undefined): Promise<void> {
   await endIfRepeated(tx, running, patchId);
@@ -79,12 +91,15 @@ async function updateIncident(tx: Transaction, run: EndedRun): Promise<void> {
   await tx.incidents.save(incident);
   const kept = incident.merged_into ? await tx.incidents.get(incident.merged_into) : incident;
   if (kept !== incident && incident.doubted_at) await tx.incidents.save({ ...kept, doubted_at: tx.time });
-  if ((wasDoubted || kept !== incident) && !kept.closed) await openHiddenCauses(tx, incident, run);
+  const hasUncheckedAlerts = wasDoubted && (!kept.closed || kept.closed === 'success');
+  if (hasUncheckedAlerts || (kept !== incident && !kept.closed)) await openHiddenCauses(tx, incident, run);
 }
 
 /** A run covers the alerts that came before it started. One that built only the first alert's nodes covers no other. */
-function coversEveryAlert(run: EndedRun, { doubted_at = '', alerts }: Incident): boolean {
-  if (mayRetry(run) && !run.report.extent) return false;
+function coversEveryAlert(run: EndedRun, { doubted_at = '', alerts, closed }: Incident): boolean {
+  // A closed incident's run was dropped by the success. If it failed instead, it is not tried again for ever.
+  const isUnfinished = closed ? run.report.stopped?.reason === 'cancel' : mayRetry(run);
+  if (isUnfinished && !run.report.extent) return false;
   return run.request.failure.nodes ? alerts <= 1 : doubted_at <= (run.started_at ?? run.ended_at);
 }
 
@@ -95,7 +110,9 @@ function recordFindings(incident: Incident, run: EndedRun): void {
   incident.causes = addCauses(incident.causes, [toCause(symptom)]);
   incident.covers = [...extent.covers, ...extent.stale.map(({ name }) => name)].map(nodeName);
   incident.commits = appendCapped(incident.commits, extent.commit);
-  incident.failing = undefined;
+  incident.faults = extent.covers.map(nodeName);
+  incident.failing = [nodeName(symptom.node)];
+  for (const cause of [...incident.causes, ...incident.guesses]) trackFailingNode(incident, cause);
 }
 
 /** Gives a run of its own to each failure that the sandbox showed and no open incident explains. */
@@ -109,6 +126,8 @@ async function openHiddenCauses(tx: Transaction, incident: Incident, run: EndedR
   const invocation = { scope, audience, request: { ...first.request, failure } };
   for (const failed of run.report.same_as ? extent.others : [symptom, ...extent.others]) {
     const cause = toCause(failed);
+    // The run may have copied production before that passed.
+    if (incident.closed === 'success' && incident.causes.some((own) => isSameCause(own, cause))) continue;
     const open = await tx.incidents.listByKeys([nodeKey(scope, cause.node)]);
     const found = open.find(({ causes }) => causes.some((other) => isSameCause(other, cause)));
     const owner = await joinOrOpen(tx, invocation, found, failed);

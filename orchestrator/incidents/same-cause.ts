@@ -1,6 +1,6 @@
 // Alerts can word one failure in many ways. What a run has measured decides which incidents are one.
 import { mergeExposures } from '../../lib/contracts/exposures.js';
-import { type Diagnosis, toSameCauseReport } from '../../lib/contracts/run-report.js';
+import { type Diagnosis, type SameAs, toSameCauseReport } from '../../lib/contracts/run-report.js';
 import { clip } from '../../lib/util/text.js';
 import { addUpdate, type Cause, type Incident } from '../store/incident.js';
 import { causeKey, nodeKey } from '../store/incident-keys.js';
@@ -10,6 +10,7 @@ import { hashParts } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
 import { addCauses, isSameCause, nodeName, toCause } from './cause.js';
 import { allowRetryOnAlert, retryOnAlert } from './retries.js';
+import { trackFailingNode } from './successes.js';
 
 const MAX_ORIGINS = 20;
 
@@ -41,10 +42,12 @@ export async function endIfRepeated(tx: Transaction, run: Run, patchId: string |
   const { checkpoint } = run;
   if (!checkpoint) return;
   const other = patchId ? await claimPatch(tx.db, run, patchId) : await findSameOrigin(tx, run, checkpoint);
-  if (!other) return;
-  const report = other.state === 'ended' ? other.report : undefined;
-  const same = { run_id: other.id, pull_request_url: report?.pull_request_url, branch: report?.branch };
-  await tx.runs.conclude(run.id, toSameCauseReport(checkpoint, same));
+  if (other) await tx.runs.conclude(run.id, toSameCauseReport(checkpoint, pointTo(other)));
+}
+
+function pointTo(run: Run): SameAs {
+  const report = run.state === 'ended' ? run.report : undefined;
+  return { run_id: run.id, pull_request_url: report?.pull_request_url, branch: report?.branch };
 }
 
 async function findSameOrigin(tx: Transaction, run: Run, diagnosis: Diagnosis): Promise<Run | undefined> {
@@ -79,14 +82,17 @@ export async function joinSameCause(tx: Transaction, incident: Incident, run: En
     const { pipeline_id, failure, audience } = incident;
     const subject = [pipeline_id, failure.node].filter(Boolean).join(' / ');
     const error = failure.error ? ` (${clip(failure.error, 300)})` : '';
-    const text = `Another alert, for ${subject}${error}, led to the same cause: ${clip(root_cause, 500)}`;
+    const text = `Another alert came, for ${subject}${error}. Its run found this same cause: ${clip(root_cause, 500)}`;
     addUpdate(other, { id: `same-cause-${run.id}`, text });
     await retryOnAlert(tx, other);
     if (other.scope === incident.scope) return mergeInto(tx, other, incident);
     await tx.incidents.save(other);
     incident.is_repeat = hashParts(audience) === hashParts(other.audience);
+    // Its first alert after the other has closed gets a run.
+    incident.alert_retries_at = tx.time;
+  } else {
+    allowRetryOnAlert(tx, incident);
   }
-  allowRetryOnAlert(tx, incident);
 }
 
 /** Merges the incidents that this run's findings explain, and that no run has answered. */
@@ -105,6 +111,12 @@ export async function mergeCovered(tx: Transaction, incident: Incident, run: End
     const own = await tx.runs.get(other.run_id);
     const hasFailed = own.state === 'ended' && own.report.outcome === 'failed' && outcome !== 'failed';
     if (own.state !== 'queued' && !hasFailed) continue;
+    const { title, root_cause } = run.report;
+    if (!hasFailed)
+      await tx.runs.conclude(
+        own.id,
+        toSameCauseReport({ title, root_cause, evidence: [], tried: [] }, pointTo(run)),
+      );
     incident.causes = addCauses(incident.causes, other.causes);
     // Its run would have checked its guesses.
     incident.doubted_at ??= other.doubted_at;
@@ -117,6 +129,7 @@ async function mergeInto(tx: Transaction, kept: Incident, merged: Incident): Pro
   const isNew = (cause: Cause) => !kept.causes.some((known) => isSameCause(known, cause));
   kept.guesses = addCauses(kept.guesses, [...merged.causes, ...merged.guesses].filter(isNew));
   addOrigins(kept, merged.origins ?? []);
+  for (const cause of [...merged.causes, ...merged.guesses]) trackFailingNode(kept, cause);
   if (merged.exposures) kept.exposures = mergeExposures([...(kept.exposures ?? []), ...merged.exposures]);
   kept.alerts += merged.alerts;
   if (merged.last_alert_at > kept.last_alert_at) kept.last_alert_at = merged.last_alert_at;

@@ -1,14 +1,28 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Failure } from '../../lib/contracts/run-spec.js';
 import { isSource } from '../../lib/dbt/artifacts.js';
-import type { Incident } from '../store/incident.js';
+import type { Cause, Incident } from '../store/incident.js';
 import { nodeKey } from '../store/incident-keys.js';
 import type { Transaction } from '../store/transaction.js';
-import { isAboutFreshness, nodeName } from './cause.js';
+import { appendCapped, hasSameError, isAboutFreshness, nodeName } from './cause.js';
 import type { Trigger } from './trigger.js';
 
 /** Their success may be that of a build alone. A dbt Cloud job can even succeed after its freshness check fails. */
 const BUILDS = ['dbt', 'dbt-cloud', 'openlineage'];
+
+/**
+ * Notes a node that must pass before the incident is resolved: one that its run saw fail, or, until a run has
+ * reproduced it, one with the error of its first alert.
+ */
+export function trackFailingNode(incident: Incident, cause: Cause): void {
+  const {
+    causes: [first],
+    faults,
+    failing,
+  } = incident;
+  if (!first || !(faults ? faults.includes(cause.node) : hasSameError(first, cause))) return;
+  incident.failing = appendCapped(failing ?? [first.node], cause.node);
+}
 
 /** Closes the incidents that this invocation shows to be fixed. A failed one can show that too. */
 export async function closeFixedIncidents(tx: Transaction, scope: string, trigger: Trigger): Promise<void> {
@@ -22,6 +36,7 @@ export async function closeFixedIncidents(tx: Transaction, scope: string, trigge
       await tx.incidents.save(incident);
     }
     if (!showsFixed(trigger, passed, incident)) continue;
+    if (!passed) incident.doubted_at = undefined;
     // After a merge, it is the comparison with the proof that closes it.
     if (!(await tx.incidents.isKeptOpen(incident.id, 'success')))
       await tx.incidents.close(incident, 'success');
@@ -35,14 +50,17 @@ function listAffected({ incidents }: Transaction, scope: string, passed?: Set<st
 
 /** It is no older than the incident's last failure, and on the same target. */
 function isAbout({ at, invocation }: Trigger, { failure, failed_at }: Incident): boolean {
-  const isOlder = at !== undefined && failed_at !== undefined && Date.parse(at) < Date.parse(failed_at);
+  const isBefore = (a?: string, b?: string) => Date.parse(a ?? '') < Date.parse(b ?? '');
+  const isOlder = isBefore(at, failed_at) || isBefore(invocation.started_at, failure.started_at);
   return !isOlder && !isOtherTarget(invocation, failure);
 }
 
 function showsFixed(trigger: Trigger, passed: Set<string> | undefined, incident: Incident): boolean {
   const { source, status, invocation } = trigger;
-  const { failure, causes, failing } = incident;
-  if (passed && failing) return failing.length === 0;
+  const { failure, causes, failing, faults, covers } = incident;
+  // Such as a scheduler's task, which runs the nodes that failed, and reports only itself.
+  const task = faults && causes.slice(0, 1).find(({ node }) => !covers.includes(node));
+  if (passed && failing) return failing.length === 0 || passed.has(task?.node ?? '');
   if (passed && causes.length > 0) return causes.some(({ node }) => passed.has(node));
   const isOtherCommand =
     trigger.passed?.some(isSource) || (BUILDS.includes(source) && isAboutFreshness(incident));

@@ -26,7 +26,7 @@ const PULL_REQUESTS = {
 };
 
 const CLOSINGS = {
-  success: 'The pipeline has succeeded since.',
+  success: 'What failed has passed since.',
   new_commit: 'The code has changed. Another failure will open a new incident.',
   cooldown: 'The alerts have stopped, but no success was reported.',
   superseded: 'A newer run has replaced it.',

@@ -20,7 +20,7 @@ export const SCAN_KIND: RunKind = {
   // Most scans never call the model, so one says nothing about a deployment fault.
   obeysBreaker: false,
   reasonToWait,
-  prepare: async ({ db, limits }, request) =>
+  prepare: async ({ db, limits }, { request }) =>
     addKnownFindings(db, limits, await addRejectedPatches(db, request)),
   async onEnd(tx, run, destination) {
     await saveFindings(tx.db, run);

@@ -10,7 +10,7 @@ import type { Run } from './run.js';
 
 export function buildNotice(incident: Incident, run: Run): IncidentNotice {
   const { id, audience, pipeline_id, failure, alerts, run_id, closed, pull_request, updates } = incident;
-  const { causes, failing, announce_at, retry_at, retries, is_repeat } = incident;
+  const { failing, announce_at, retry_at, last_outcome, is_repeat } = incident;
   const report = run.state === 'ended' ? run.report : undefined;
   const { proof } = report ?? {};
   return {
@@ -21,10 +21,10 @@ export function buildNotice(incident: Incident, run: Run): IncidentNotice {
     node: report?.symptom?.node ?? failure.node,
     error: failure.error ?? report?.symptom?.error,
     count: alerts,
-    other_nodes: failing?.filter((node) => node !== causes[0]?.node).length,
+    other_nodes: failing?.slice(1).length || undefined,
     not_before: report || closed ? undefined : announce_at,
     retry_at,
-    is_repeat: is_repeat || (retries && report?.outcome === 'failed') ? true : undefined,
+    is_repeat: is_repeat || (last_outcome && last_outcome === report?.outcome) ? true : undefined,
     run_id,
     url: runPageUrl(run_id, run.request),
     waiting: run.state === 'queued' ? run.waiting : undefined,

@@ -105,9 +105,9 @@ export class IncidentStore {
       .where('mode', 'not in', ['follow_up', 'verify', 'revert'])
       .execute();
     const message =
-      reason === 'merged'
-        ? 'An earlier run found the same cause.'
-        : 'The pipeline passed before this run started.';
+      reason === 'success'
+        ? 'What failed had passed before this run started.'
+        : 'Its incident closed before this run started.';
     for (const { id } of queued) await this.runs.stop(id, { reason: 'cancel', message });
     Object.assign(incident, { closed: reason, retry_at: undefined, alert_retries_at: undefined });
     await this.save(incident);
@@ -154,7 +154,8 @@ export class IncidentStore {
   /** When it is due a retry or a recheck. */
   private recheckAt(incident: Incident): string | null {
     const { doubted_at, is_busy, rechecked_at, closed, retry_at, alert_retries_at } = incident;
-    if (is_busy || closed) return null;
+    // The success of one node says nothing about the alerts that joined on a guess.
+    if (is_busy || (closed && closed !== 'success')) return null;
     // The next try sees all that a recheck would.
     if (retry_at || alert_retries_at || !doubted_at) return retry_at ?? null;
     return iso(rechecked_at ? Date.parse(rechecked_at) + this.limits.recheck_minutes * MINUTE_MS : this.now);

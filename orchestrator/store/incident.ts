@@ -35,7 +35,9 @@ export const factsSchema = z.object({
   covers: z.array(z.string()),
   /** Hashes of what its runs reproduced and measured. See incidents/same-cause.ts. */
   origins: z.array(z.string()).optional(),
-  /** The nodes that joined it for having its error, and have not passed since. A run that reproduces it clears them. */
+  /** The nodes that its run saw fail, without those that only wait for them. */
+  faults: z.array(z.string()).optional(),
+  /** The nodes that must still pass before it is resolved. See incidents/successes.ts. */
   failing: z.array(z.string()).optional(),
   commits: z.array(z.string()),
   /** The dashboards that its alerts said are affected. */
@@ -55,6 +57,8 @@ export const factsSchema = z.object({
   alert_retries_at: z.string().optional(),
   /** How many runs have followed one that could not finish. */
   retries: z.number().optional(),
+  /** How the run before its latest ended, if the latest is another try. */
+  last_outcome: z.string().optional(),
   /** Its readers already have its run's result, in another incident's thread. */
   is_repeat: z.boolean().optional(),
   /** Its first message waits until then for its run, which may show that it repeats an open incident. */

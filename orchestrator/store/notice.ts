@@ -41,7 +41,7 @@ const incidentNoticeSchema = z.object({
   /** How many alerts it has had. */
   count: z.number(),
   run_id: z.string(),
-  /** How many more nodes have failed with the same error. */
+  /** How many more nodes have failed, and not passed since. */
   other_nodes: z.number().optional(),
   /** It is not sent before then. */
   not_before: z.string().optional(),

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
+import { Graph, type Node } from '../../agent-image/pipelines/graph.js';
 import { faultName, listFaults } from '../../agent-image/pipelines/pipeline.js';
-import { reproduce } from '../../agent-image/repair/triage/reproduce.js';
+import { isAnotherIncident, reproduce } from '../../agent-image/repair/triage/reproduce.js';
 import { withWorkspace } from '../../agent-image/stages/check.js';
 import { buildCheckSpec } from '../../cli/check.js';
 import type { Failure } from '../../lib/contracts/run-spec.js';
@@ -65,3 +66,22 @@ it('does not replace the selector of the failed run with the default one', async
   const selectors = 'selectors: [{name: usual, default: true, definition: shops}]\n';
   expect(await reproduced([{ selector: 'changed' }], { 'selectors.yml': selectors })).toEqual([WHOLE]);
 });
+
+it.each([
+  ['shops', 'takings', ['takings'], true],
+  ['shops', 'takings', [], false],
+  ['nightly_task', 'takings', ['takings'], false],
+  ['shops', 'unique_shops', ['unique_shops'], false],
+])(
+  'an alert for %s, when %s fails and %j are known, is left to another incident: %s',
+  (node, failed, known_failures, expected) => {
+    const graph = new Graph([
+      { id: 'shops', name: 'shops', kind: 'model', parents: [] },
+      { id: 'takings', name: 'takings', kind: 'model', parents: [] },
+      { id: 'unique_shops', name: 'unique_shops', kind: 'test', parents: ['shops'] },
+    ] as Node[]);
+    const build = { graph, results: new Map([['shops', { status: 'pass' }]]) };
+    const workspace = { job: { spec: { failure: { node }, known_failures } } };
+    expect(isAnotherIncident(workspace, build, { node: graph.get(failed), error: 'Broken' })).toBe(expected);
+  },
+);

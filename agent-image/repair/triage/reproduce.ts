@@ -42,8 +42,21 @@ function failsAsListed(build: Build, nodes: string[]): boolean {
   return listFaults(build).length > 0 && nodes.every(isStillBroken);
 }
 
-/** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
-export function notReproduced(workspace: Workspace, build: Build): Conclusion {
+/** The node that the alert names has passed, and what fails instead is in hand. */
+export function isAnotherIncident({ job }: Workspace, { graph, results }: Build, fault: Fault): boolean {
+  const { failure, known_failures = [] } = job.spec;
+  const named = graph.find(failure.node ?? '');
+  if (!named || !/pass|warn/.test(results.get(named.id)?.status ?? '')) return false;
+  // A failed test leaves its model built, and an alert may name either.
+  const isItsTest = fault.node?.kind === 'test' && fault.node.parents.includes(named.id);
+  return !isItsTest && known_failures.includes(faultName(fault).toLowerCase());
+}
+
+/**
+ * Unchanged code passed, but for `unrelated`. That means "retry" only if it is the code that failed, and the failed
+ * node ran.
+ */
+export function notReproduced(workspace: Workspace, build: Build, unrelated?: Fault): Conclusion {
   const { job, base, pipeline, warehouse } = workspace;
   const { graph, results } = build;
   const { failure, caveats } = job.spec;
@@ -75,6 +88,8 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     productionError.is('out_of_memory') &&
       'The sandbox and production have different memory limits, so it may run out of memory again.',
     pipeline.caveat,
+    unrelated &&
+      `${faultName(unrelated)} fails there, so the pipeline may not pass yet. Another incident has that failure.`,
     failure.flags && `The failed run used ${clip(failure.flags.join(' and '), 200)}, which this run did not.`,
     ...(warehouse.differences?.(failure.error ?? '') ?? []),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
@@ -83,11 +98,15 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     ),
   ].filter(Boolean);
   if (differences.length > 0) {
-    const what =
-      notRerun.length > 0 ? 'what ran in the sandbox passes' : 'the committed code passes in the sandbox';
+    const what = unrelated
+      ? 'it passes in the sandbox'
+      : notRerun.length > 0
+        ? 'what ran in the sandbox passes'
+        : 'the committed code passes in the sandbox';
     const root_cause = `${failed}, but ${what}. ${differences.join(' ')}`;
-    const next_step =
-      'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
+    const next_step = unrelated
+      ? `Start from the error of ${name}. If it was a passing one, run ${name} again.`
+      : 'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
     const title = 'Could not reproduce the failure';
     return { outcome: 'escalate', diagnosis: { ...diagnosis, title, root_cause, next_step } };
   }

@@ -86,7 +86,7 @@ describe.each(STORES)('on %s', (store) => {
     await finish(first, { outcome: 'pull_request', ...found([], ['orders', 'users']) });
     expect(launched).toHaveLength(1);
     expect(await dispatcherApi.run(second)).toMatchObject({
-      report: { stopped: { message: 'An earlier run found the same cause.' } },
+      report: { outcome: 'nothing_to_do', same_as: { run_id: first } },
     });
     expect(await send({ failures: [USERS] })).toBe(first);
   });

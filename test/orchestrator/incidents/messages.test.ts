@@ -39,7 +39,7 @@ it('is one message and one mention for a cause under two names', async () => {
   expect(await deliver()).toHaveLength(1);
   await report(second, { type: 'checkpoint', diagnosis: FOUND });
   expect(await deliver(5)).toEqual([expect.stringContaining('2 alerts')]);
-  expect(slack.replies().at(-1)?.shown).toContain('Another alert, for etl-shop / load_orders');
+  expect(slack.replies().at(-1)?.shown).toContain('Another alert came, for etl-shop / load_orders');
   expect(mentions()).toHaveLength(1);
 });
 
@@ -88,4 +88,13 @@ it('says when it will try again, and mentions the on-call for the first failure 
   await finish(latest(), FOUND);
   expect(await deliver()).toEqual([expect.stringContaining(DIAGNOSIS.root_cause)]);
   expect(mentions()).toHaveLength(2);
+});
+
+it('looks again when a failure that had passed comes back, and mentions nobody for the same answer', async () => {
+  const { send, finish, deliver, mentions, launched } = await start();
+  for (const outcome of ['retry', 'retry', 'escalate'] as const) {
+    await finish(await send(TASK), { outcome });
+    await deliver(31);
+  }
+  expect([launched.length, mentions().length]).toEqual([3, 2]);
 });

@@ -67,6 +67,61 @@ describe.each(STORES)('on %s', (store) => {
     expect(await noticeOf(id)).toMatchObject({ closed: 'success' });
   });
 
+  it('is resolved only by the nodes that its run saw fail, or by the task that ran them', async () => {
+    const { send, finish, noticeOf } = await start();
+    const failures = ['revenue', 'orders', 'users'].map((node) => ({ node, error: ERROR }));
+    const extent = {
+      commit: 'aaa',
+      stale: [{ name: 'revenue', kind: 'model' }],
+      covers: ['orders', 'users'],
+      others: [],
+    };
+    const id = await send({ failures, is_complete: true });
+    await finish(id, found('orders', { extent }));
+    const closings = [];
+    for (const { node } of failures) {
+      await send({ status: 'succeeded', passed: [node] });
+      closings.push((await noticeOf(id))?.closed);
+    }
+    expect(closings).toEqual([undefined, undefined, 'success']);
+
+    const task = await send(TASK);
+    await finish(task, found());
+    await send({ status: 'succeeded', passed: ['load_orders'] });
+    expect(await noticeOf(task)).toMatchObject({ closed: 'success' });
+  });
+
+  it('ignores a success that began before the failure did', async () => {
+    const { send, noticeOf } = await start();
+    const id = await send({ ...ORDERS, invocation: { started_at: '2030-01-01T00:30:00Z' } });
+    await send({ status: 'succeeded', invocation: { started_at: '2029-12-31T00:30:00Z' } });
+    expect((await noticeOf(id))?.closed).toBeUndefined();
+  });
+
+  it.each([
+    [['orders'], ['orders', 'orders', 'users']],
+    [undefined, ['orders', 'orders']],
+  ])('after a success of %j, still checks a guess', async (passed, nodes) => {
+    const { send, finish, launched, dispatcherApi, tick, clock } = await start();
+    await finish(await send(ORDERS), found());
+    await send();
+    await finish(launched[1]?.run_id ?? '', found());
+    await dispatcherApi.accept(alert({ failures: [{ node: 'users', error: ERROR }] }));
+    await send({ status: 'succeeded', passed });
+    clock.now += 31 * MINUTE;
+    await tick();
+    await finish(launched[2]?.run_id ?? '', found('users'));
+    const started = launched.filter(({ mode }, at) => at < 2 || mode !== 'recheck');
+    expect(started.map(({ failure }) => failure.node)).toEqual(nodes);
+  });
+
+  it('tells a run which failures other incidents have reproduced', async () => {
+    const { send, finish, launched } = await start();
+    await finish(await send(ORDERS), found());
+    await send(TASK);
+    expect(launched.map(({ known_failures }) => known_failures)).toEqual([undefined, ['orders']]);
+  });
+
   it('needs no second run for an alert that quotes the error of the first', async () => {
     const { send } = await start();
     const id = await send(ORDERS);
@@ -134,7 +189,6 @@ describe.each(STORES)('on %s', (store) => {
     expect(await send(hourly)).toBe(second);
 
     await send({ status: 'succeeded' });
-    clock.now += 31 * MINUTE;
     const third = await send(hourly);
     expect(third).not.toBe(second);
     expect(await checkpoint(third, found())).toBe(true);

@@ -5,7 +5,7 @@ import type { RunView } from '../../../store/run-views.js';
 import { type Content, when } from '../parts.js';
 
 const CLOSINGS = {
-  success: 'The pipeline passed.',
+  success: 'What failed has passed.',
   cooldown: 'Its alerts stopped, but no success was reported.',
   new_commit: 'The pipeline failed again on a new commit, which opened a new incident.',
   superseded: 'A newer incident took its place.',
