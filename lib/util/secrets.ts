@@ -11,6 +11,8 @@ const URL_NAMES = ['SMTP_URL', ...PROXY_VARIABLES];
 /** Shorter values, such as `true`, would blank out ordinary words. */
 const MIN_SECRET_LENGTH = 6;
 const MAX_PASSES = 5;
+/** Raw, or as JSON, Python or a shell writes it. */
+const COLOUR = new RegExp(String.raw`(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033|e))\[[\d;]{0,40}[mK]`, 'g');
 /** In a query, an ODBC string or a libpq string: the only names that leave no doubt in code. */
 const CONNECTION_PASSWORD =
   /(?<=[?&;](?:password|pwd|token|access_token|api_?key|sig)=)\w[^\s&;'"]{5,}|(?<=\b(?:host|port|user|dbname)=\S{1,200} password=)\w[^\s'"]*/gi;
@@ -28,8 +30,16 @@ export function createRedactor(env = process.env, known: string[] = []): (text: 
 
 /** Hiding one value can change how the next is read, and a second redaction must find nothing. */
 function redactText(text: string, values: string[], passes = MAX_PASSES): string {
-  const result = redactNamed(redactCredentials(text, values));
+  const result = redactBetweenColours(redactNamed(redactCredentials(text, values)), values);
   return result === text || passes === 1 ? result : redactText(result, values, passes - 1);
+}
+
+/** A text loses its colour codes only if they keep a secret from being found. */
+function redactBetweenColours(text: string, values: string[]): string {
+  const plain = text.replace(COLOUR, '');
+  if (plain === text) return text;
+  const result = redactNamed(redactCredentials(plain, values));
+  return result === plain ? text : result;
 }
 
 /** Few names count here: code may well compare a column named `token` with a literal. */

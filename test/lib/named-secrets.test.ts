@@ -49,6 +49,12 @@ API key: §
 dbt run --vars '{token: §, day: 1}'
 <entry key="db.password">§</entry>
 password:⏎  §
+shop:§@tcp(db:3306)/shop
+dsn=ada:§@acme/shop/public?warehouse=small
+sqlplus -s ada/§@//db:1521/shop
+['sqlplus', 'ada/§@db']
+mongosh -u ada -p § shop
+Password for user ada: §
 `);
 const QUOTED = lines(String.raw`
 export DB_PASSWORD="§" DB_USER=ada
@@ -79,6 +85,12 @@ CREATE SECRET (TYPE s3, SECRET '§')
 "{""password"": ""§""}"
 get(url, auth=('ada', '§'))
 docker run -e "DB_PASSWORD=§" image
+['mysql', '-uada', '-p§', 'shop']
+Command '['curl', '-u', 'ada:§']' returned 1
+[\"docker\",\"login\",\"-p\",\"§\"]
+passwords: ["§", "§"]
+{\"passwords\": [\"§\",\n  \"§\"], \"users\": [\"ada\"]}
+Login(passwords=['§', '§'], user='ada')
 {"password": "§
 `);
 const GENERATED = lines(String.raw`
@@ -89,6 +101,8 @@ Invalid token: §
 where token = '§'
 props.put("password", "§")
 https://example.com/blob?sv=1&sig=§&sp=r
+sent Bearer §.
+| ada | password | § | 3 |
 `);
 
 function expectHidden(template: string, secrets: string[]): void {
@@ -126,6 +140,16 @@ test.each([
   ['password: two red tulips # old', 'password: [redacted] # old'],
   ['Uid=ada;Pwd={a;b c};Port=1', 'Uid=ada;Pwd=[redacted];Port=1'],
   ['Uid=ada;Password=two tulips;Port=1', 'Uid=ada;Password=[redacted];Port=1'],
+  ['DB_PASSWORD=two red tulips\nDB_USER=ada', 'DB_PASSWORD=[redacted]\nDB_USER=ada'],
+  ['Load failed: DB_PASSWORD=two tulips DB_USER=ada', 'Load failed: DB_PASSWORD=[redacted] DB_USER=ada'],
+  ['Load failed: password: two red tulips', 'Load failed: password: [redacted]'],
+  ['[main] passphrase = two red tulips', '[main] passphrase = [redacted]'],
+  ['Load failed: password=Tulip7 was refused', 'Load failed: password=[redacted] was refused'],
+  ['| user | ada |\n| password | tulip |', '| user | ada |\n| password | [redacted] |'],
+  ['https://Zk8qT2mW9xLp@example.com/shop.git', 'https://[redacted]@example.com/shop.git'],
+  ['\x1b[1;33mDB_PASSWORD\x1b[0m=\x1b[35mtulip\x1b[0m', 'DB_PASSWORD=[redacted]'],
+  ['\x1b[34m"token"\x1b[0m: \x1b[32m"tulip"\x1b[0m', '"token": "[redacted]"'],
+  [String.raw`\u001b[34m\"secret\"\u001b[0m: \u001b[32m\"tulip\"`, String.raw`\"secret\": \"[redacted]\"`],
   ['Cookie: a=b; session=c\nHost: db', 'Cookie: [redacted]\nHost: db'],
   ['\x1b[31mtoken=tulip\x1b[0m', '\x1b[31mtoken=[redacted]\x1b[0m'],
 ])('finds the end of the value in %j', (text, hidden) => expect(redact(text, {})).toBe(hidden));
@@ -188,6 +212,18 @@ Send "Authorization: Bearer MIDWATCH_TOKEN".
 self.password = password⏎secret: Optional[str] = None
 select a, --token used by the api⏎--password hash of the user
 http://localhost:8080/users/ada@example.com
+Database Error in model stg_secret: Binder Error: no column x
+not_null_accounts_password: Got 7 results, configured to fail if != 0
+Could not read shop/db/password: AccessDeniedException
+Task rotate_password: crashed
+Load failed: reset_password: KeyError 'id'
+Password for user ada: psql: error: no password supplied
+| password | email |⏎| --- | --- |⏎| password | 331 |⏎| api_key | varchar |⏎| password | added | text |
+select a || password || b from passwords
+['mysql', '-p', 'shop'] sqlplus /nolog @jobs/load.sql
+https://ada@example.com/shop.git abfss://landing2030zone@acme/shop mailto:ada@example.com?subject=hi
+Bearer tokens need Bearer OAuth2
+\u001b[31mpassword\u001b[0m is required
 Each order is identified by its number
 Set GITHUB_TOKEN, or GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY or GITHUB_APP_PRIVATE_KEY_FILE.
 `);

@@ -1,6 +1,6 @@
 // Tells a secret's value from the SQL, code or sentence that may follow the same name.
 import { classifyName, isTypeName, type Secrecy } from './names.js';
-import { type Site, startsLine, type Value } from './values.js';
+import { isPassphrase, type Site, startsLine, type Value } from './values.js';
 
 interface Candidate extends Site, Value {
   secrecy: Secrecy;
@@ -26,8 +26,12 @@ const EXPRESSION = new RegExp(
 );
 const COLLECTION = /^[([{](?!redacted)/;
 const TWO_WORDS = /^[A-Z]?[a-z]+ [A-Za-z]+(?![\w=:])/;
+/** As in `Binder Error`, `AccessDeniedException` and dbt's `Got 3 results`. */
+const STARTS_ERROR =
+  /^(?:(?:[A-Z][A-Za-z]+ ){0,2}(?=[A-Za-z.]*[A-Z])[A-Za-z.]*(?:Error|Exception|Denied|NotFound)(?:[\s:(]|$)|Got \d+ (?:result|row))/;
+const NAMES_NODE = /\b(?:[Mm]odel|[Tt]est|[Tt]ask|seed|snapshot|table|column) $/;
 const STARTS_SENTENCE = new RegExp(
-  `^(?:${`a an the is are was not no must should cannot can could does has may will if to for from in of or and with as this
+  `^(?:${`a an the is are was not no must should cannot can could does has may will if to for from in of or and with as this too
     required missing invalid incorrect wrong expired empty unset failed error denied permission connection timeout unable
     field option flag argument parameter authentication access case select`
     .split(/\s+/)
@@ -110,10 +114,12 @@ function weighColon(candidate: Candidate): Secrecy | undefined {
   // Part of a path, a URL or an ARN; a line number; a count.
   if (separator === ':' && (/[:/]$/.test(before) || /^(?:\d{1,4}(?::\d+)?$|\/)/.test(text))) return undefined;
   if (/^(?:\d{1,3}|\d{1,3}(?:,\d{3})+) \w/.test(text + after)) return undefined;
+  if (STARTS_ERROR.test(text + after)) return undefined;
+  if (NAMES_NODE.test(before) && /^[a-z]+[_.]/.test(name)) return 'possible';
   // JSON has no bare values but numbers, so this is a sentence about a quoted name.
   if (/^\\*["'`]/.test(separator)) return /^\d+$/.test(text) ? secrecy : 'possible';
   if (/cookie$/i.test(name) && text.includes('=')) return 'certain';
-  const isKey = startsLine(candidate) || IN_FLOW_MAPPING.test(before);
+  const isKey = startsLine(candidate) || IN_FLOW_MAPPING.test(before) || isPassphrase(candidate, text);
   const isSentence = TWO_WORDS.test(text + after);
   if (secrecy === 'likely') return isKey && !isSentence && !text.includes(' ') ? secrecy : 'possible';
   return isSentence && !isKey && /[a-z]/.test(name) ? 'possible' : secrecy;

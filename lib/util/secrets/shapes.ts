@@ -27,6 +27,8 @@ const SHAPES = [
   ),
   /(?<=hooks\.slack\.com\/services\/)[\w/]{20,}/g,
   /(?<=\bBearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}=*/gi,
+  // A token as a URL's user.
+  /(?<=\bhttps?:\/\/)(?=[\w-]{0,100}\d|\w{20})[\w-]{12,200}(?=(?::|:x-oauth-basic)?@)/g,
   // A URL's password, which may hold an @ or a slash, and that of an Oracle JDBC URL.
   /(?<=:\/\/[^\s/:]{0,100}:)[^\s/@]{1,200}(?:@[^\s/@'",;]{1,100}){0,20}(?=@)/g,
   /(?<=:\/\/[\w.-]{1,100}:)(?!\d+\/|\[)[^\s@'\x22:]{1,200}(?=@\w)/g,

@@ -1,4 +1,5 @@
 // Where the value after a name starts and ends.
+import { classifyName, isPlaceholder, isTypeName, looksGenerated } from './names.js';
 
 /** How a name is joined to its value: `a=b`, `a = b`, `a: b`, `--a b`, `a b`, or a syntax that leaves no doubt. */
 export type Syntax = 'equals' | 'spaced' | 'colon' | 'flag' | 'space' | 'element';
@@ -24,6 +25,8 @@ const QUOTE = String.raw`(?:\\{0,7}["'\x60]|&quot;)`;
 const CLOSE = String.raw`(?:""|${QUOTE}\]?|\]|\*\*)?`;
 const GAP = String.raw`(?:\s|\\n){0,40}`;
 const BLANK = '[ \\t]{0,40}';
+const LIST = String.raw`(?:\[${GAP}(?=${QUOTE}))?`;
+const CELL = String.raw` ${BLANK}\| ${BLANK}`;
 const SEPARATORS = (
   [
     // `<password>x</password>`, and a name and a value that are fields of their own, as in Kubernetes and Hadoop.
@@ -35,17 +38,24 @@ const SEPARATORS = (
       'flag',
       String.raw`(?<=(?<![\w-])--?[\w.-]+)(?:${QUOTE},${GAP}(?=${QUOTE})|\n${BLANK}- |,? ${BLANK}(?:\\\n${BLANK})?)(?![ =-])`,
     ],
-    ['equals', String.raw`=(?![=>\s])|%3[Dd]`],
-    ['spaced', String.raw`${CLOSE}(?:: (?:str|string))?${BLANK}(?:=>|:=|={1,3})${BLANK}`],
+    ['equals', String.raw`=(?![=>\s])${LIST}|%3[Dd]`],
+    ['spaced', String.raw`${CLOSE}(?:: (?:str|string))?${BLANK}(?:=>|:=|={1,3})${BLANK}${LIST}`],
     ['element', String.raw`:${BLANK}[|>][+-]?\r?\n(?=[ \t])`],
     ['colon', String.raw`:\r?\n[ \t]{1,40}(?=[^\s:"'-]{1,200}(?:\r?\n|$))`],
     [
       'colon',
       String.raw`(?: provided)?${CLOSE}${BLANK}:(?!:)(?:\*\*)?(?:${GAP}(?:\[${GAP})?(?=${QUOTE})|${BLANK})`,
     ],
+    // A prompt and its answer.
+    ['colon', String.raw`(?<=[Pp]assword) for (?:user )?\S{1,100}: (?=\S{1,200}?(?:[\r\n"]|\\n|$))`],
+    // A row of two cells that is neither a count nor a table's header.
+    [
+      'colon',
+      String.raw`(?<=(?<!\|[^\n]{0,100})\| ${BLANK}[\w.-]+)${CELL}(?=(?![\d,.%]{1,20} )[^\s|]{1,200} ${BLANK}\|(?![^\n]{0,100}\||\r?\n[|+ :]{1,4}-))`,
+    ],
     [
       'space',
-      String.raw`${QUOTE}, ?(?=${QUOTE}[^\s"']{1,200}${QUOTE}\))|(?: is| was)?[ \t]{1,40}|\((?=${QUOTE})`,
+      String.raw`${QUOTE}, ?(?=${QUOTE}[^\s"']{1,200}${QUOTE}\))|${CELL}|(?: is| was)?[ \t]{1,40}|\((?=${QUOTE})`,
     ],
   ] as const
 ).map(([syntax, source]) => ({ syntax, pattern: new RegExp(source, 'y') }));
@@ -77,6 +87,24 @@ export function startsLine({ before }: Site): boolean {
   return /(?:^|\n|\\n)[ \t+-]*$/.test(before);
 }
 
+export function startsList({ separator }: Site): boolean {
+  return /\[(?:\s|\\n)*$/.test(separator);
+}
+
+const NEXT_ITEM = new RegExp(`^${QUOTE},${GAP}(?=${QUOTE})`);
+
+/** The value, or each item if it is a list of strings. */
+export function* readValues(site: Site, rest: string): Generator<Value> {
+  for (let at = 0; ;) {
+    const value = readValue(site, rest.slice(at));
+    yield { ...value, start: at + value.start };
+    at += value.start + value.text.length;
+    const comma = startsList(site) && NEXT_ITEM.exec(rest.slice(at))?.[0];
+    if (!comma) return;
+    at += comma.length;
+  }
+}
+
 /** `rest` follows the separator. */
 export function readValue(site: Site, rest: string): Value {
   if (site.syntax === 'element') return readElement(site, rest);
@@ -95,12 +123,27 @@ export function readValue(site: Site, rest: string): Value {
 function chooseEnd(site: Site, body: string): RegExp {
   const { name, syntax, before } = site;
   if (/cookie$/i.test(name) && syntax === 'colon') return HEADER_END;
+  if (isPassphrase(site, body)) return LINE_END;
   if (syntax === 'colon' || syntax === 'spaced') return startsLine(site) ? LINE_END : WORD_END;
   // It may hold spaces in a connection string, or when the whole assignment is quoted.
   const isEnclosed =
     (/\S;$/.test(before) && /^[^\n;]{1,100};/.test(body)) ||
     (/["']$/.test(before) && /^[^\n"':]{1,100}["']/.test(body));
   return syntax === 'equals' && isEnclosed ? FIELD_END : WORD_END;
+}
+
+/** The start of a line, or the end of a log's prefix, such as `Task failed: `. */
+const MESSAGE_START = /(?:^|\n|\\n|(?:[:\]]|:\d\d|INFO|DEBUG|ERROR)(?: -)? )[ \t+-]*$/;
+/** As in `PASSWORD=x dbt build`. */
+const COMMAND =
+  /^(?:dbt|psql|pg_\w+|mysql\w*|snow\w*|duckdb|python[\d.]*|node|np[mx]|uv|docker|make|(?:ba)?sh)$/;
+
+/** Whether a password goes on after its first word. One that looks generated is taken to be whole. */
+export function isPassphrase({ name, before, syntax }: Site, body: string): boolean {
+  if (syntax === 'flag' || syntax === 'space' || !/pass|pwd/i.test(name)) return false;
+  const [, first, second = ''] = /^(\w+) (\w\S*)(?!\S)[^=]*$/.exec(upTo(body.slice(0, 100), LINE_END)) ?? [];
+  if (!first || isPlaceholder(first) || isTypeName(first) || looksGenerated(first)) return false;
+  return !COMMAND.test(second) && MESSAGE_START.test(before) && classifyName(name) === 'certain';
 }
 
 function readElement({ separator }: Site, rest: string): Value {
