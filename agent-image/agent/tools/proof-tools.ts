@@ -233,7 +233,11 @@ function describeTriedRows({ differs, before, after, empty_inputs }: TriedRows):
           `Failing tests: ${result.failing_tests.join(', ') || 'none'}`,
         ];
   return [
-    differs ? 'The results differ.' : 'error' in after ? 'Both fail.' : 'The results are the same.',
+    differs
+      ? 'The results differ.'
+      : 'error' in after
+        ? 'Both fail.'
+        : 'The rows are the same. Compare the failing tests below.',
     'Without your edits:',
     ...describe(before),
     '',
