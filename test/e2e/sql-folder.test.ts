@@ -22,6 +22,19 @@ describe('a renamed column', () => {
     expect(await example.runInProduction()).toEqual([]);
   });
 
+  it.each(['live', 'scales'])('is also fixed in the view %s, which has no last good values', async (view) => {
+    const files = {
+      ...PARCELS,
+      [`${view}.sql`]: `create or replace view ${view} as select id, weight from raw.parcels`,
+    };
+    const pipeline = await sqlPipeline(files, LOAD, RENAME);
+    const { run } = await fix(pipeline);
+    expect(run.root_cause).toContain('`raw.parcels.weight` was renamed to `grams`');
+    pipeline.git('merge', String(run.branch));
+    for (const file of Object.keys(files))
+      expect(pipeline.git('show', `HEAD:${file}`)).toContain('grams as weight');
+  });
+
   it('keeps the BOM, line ends and letter case, and quotes a name that needs it', async () => {
     const sql =
       '\uFEFF-- weight\r\nCREATE OR REPLACE TABLE parcels AS\r\nSELECT p.ID, p.WEIGHT\r\nFROM raw.parcels p;\r\n';

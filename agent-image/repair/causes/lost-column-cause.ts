@@ -1,5 +1,6 @@
 import type { Node } from '../../pipelines/graph.js';
 import { type Commit, describeCommit, findCommitThatWrote } from '../../proof/breaking-commit.js';
+import { formatNames } from '../../proof/rollback-steps.js';
 import { sameName } from '../../sql/names.js';
 import { findUpstreamReads } from '../playbooks/first-read.js';
 import { type FailureContext, inlinedModels, type Input } from '../playbooks/playbook.js';
@@ -8,6 +9,8 @@ import type { LostColumn } from './lost-columns.js';
 import { isMistyped, splitWords } from './mistyped-names.js';
 import { findRenames, type Rename } from './renames.js';
 import { findPassedOnTables, formatColumn, isLoaded } from './upstream.js';
+
+const MAX_READERS = 5;
 
 /** Where a lost column was: the tables nearest the source that can have held it, and the commit that removed it there. */
 interface Home {
@@ -63,11 +66,11 @@ async function narrowInputs(context: FailureContext, { inputs, name }: LostColum
   return [inputs.filter(hadIt), inputs.filter(isOpen), inputs].find(({ length }) => length > 0) ?? [];
 }
 
-function describeRename({ lost, reading }: Rename, { tables, commit }: Home): string {
+function describeRename({ lost, reading }: Rename, { tables, commit }: Home, readers: string[]): string {
   const [table, other] = tables;
   const inCommit = commit ? ` in commit ${describeCommit(commit)}` : '';
   const effect = {
-    named: `${lost.reader.name} still reads ${reading ? 'the old name' : 'it'}`,
+    named: `${formatNames(readers, MAX_READERS)} still ${readers.length > 1 ? 'read' : 'reads'} ${reading ? 'the old name' : 'it'}`,
     filled: `a macro in ${lost.reader.name} fills ${reading ? 'the old name' : 'it'} with NULL`,
     passed_on: `${lost.reader.name} no longer has ${reading ? 'the old name' : 'it'}`,
   }[lost.use];
@@ -81,6 +84,17 @@ function describeRename({ lost, reading }: Rename, { tables, commit }: Home): st
   return `${formatColumn(table, lost.name)} ${change}, and ${effect}.${rest}`;
 }
 
+/** The models that name the same column of the same table share a sentence. */
+function listReaders({ lost, reading }: Rename, renames: Rename[]): string[] {
+  const isAlike = (other: Rename) =>
+    other.lost === lost ||
+    (reading !== undefined &&
+      other.lost.use === 'named' &&
+      other.lost.name === lost.name &&
+      other.reading?.column === reading.column);
+  return renames.filter(isAlike).map((each) => each.lost.reader.name);
+}
+
 /** What happened to each column. A table's owner follows the last of its columns. */
 export async function describeRenames(context: FailureContext, renames: Rename[]): Promise<string> {
   const sentences: string[] = [];
@@ -88,7 +102,7 @@ export async function describeRenames(context: FailureContext, renames: Rename[]
     const home = await findHome(context, rename);
     const [table, other] = home.commit ? [] : home.tables;
     sentences.push(
-      describeRename(rename, home),
+      describeRename(rename, home, listReaders(rename, renames)),
       table && !other ? (await context.describeOrigin(table)).trim() : '',
     );
   }

@@ -10,6 +10,7 @@ import type { Ref } from '../../sql/trace.js';
 import { type FailureContext, type Input, oncePerContext, tableNames } from '../playbooks/playbook.js';
 import { hadValues, listFilledColumns, replaceNull } from './filled-columns.js';
 import { isReplayable, replaySql } from './replay.js';
+import { findReferenceTables } from './score-candidates.js';
 import { fillSlots, slotName, withSlot } from './slots.js';
 import { findNeededColumns } from './upstream.js';
 
@@ -77,7 +78,8 @@ class Search {
       (each) => warehouse.dialect.parseError(each.error).missingColumn,
     );
     const subjectsOf = (node?: Node) => (node?.kind === 'test' ? build.graph.getParents(node) : (node ?? []));
-    const own = this.graph.downstream([subjectsOf(fault.node)].flat());
+    const others = await this.findOtherReaders(fault.node, failed);
+    const own = this.graph.downstream([subjectsOf(fault.node), others].flat());
     const feeding = new Set(this.graph.upstream(own));
     const starts = [fault, ...failed].flatMap(({ node }) => subjectsOf(node));
     const models = this.graph.downstream(starts).filter((node) => feeding.has(node) && isReplayable(node));
@@ -99,6 +101,28 @@ class Search {
         break;
       }
     }
+  }
+
+  /**
+   * Other models that fail on the same column of the same table, where they or the failed one have no last good
+   * values, as a view has none. One reader's values then show the rename for the rest.
+   */
+  private async findOtherReaders(own: Node, failed: Fault[]): Promise<Node[]> {
+    const { context, graph } = this;
+    const { dialect } = context.workspace.warehouse;
+    const inputs = new Set(context.inputTables(own).map(({ table }) => table));
+    const readers = failed.flatMap(({ node, error }) =>
+      node?.kind === 'model' &&
+      node.id !== own.id &&
+      sameName(dialect.parseError(error).missingColumn ?? '', context.error.missingColumn ?? '') &&
+      context.inputTables(node).some(({ table }) => inputs.has(table))
+        ? node
+        : [],
+    );
+    if (own.kind !== 'model' || readers.length === 0) return [];
+    for (const reader of [own, ...readers.slice(0, MAX_LOST_COLUMNS)])
+      if ((await findReferenceTables(context, graph, reader)).length === 0) return readers;
+    return [];
   }
 
   /** A test or a contract can name a column that no query does. */

@@ -2,6 +2,7 @@
 import { isChangeTimeInPlaceOf } from '../../proof/column-nature.js';
 import { type Column, countWhere, queryNamedCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { findColumnUses, findSelects } from '../../sql/selects.js';
+import { sameName } from '../../sql/names.js';
 import { toIdentifier } from '../../sql/tokens.js';
 import { type FailureContext, type Input, oncePerContext } from '../playbooks/playbook.js';
 import { AS_IS, type Conversion, listConversions, listScalings } from './conversions.js';
@@ -69,6 +70,7 @@ export const findRenames = oncePerContext(async (context): Promise<Rename[]> => 
     return scores;
   }
 
+  const scored = new Set<Rename>();
   // The other columns cannot be scored until a missing key is found, so there is a second pass.
   for (const rename of renames.length > 1 ? [...renames, ...renames] : renames) {
     const { lost } = rename;
@@ -90,11 +92,33 @@ export const findRenames = oncePerContext(async (context): Promise<Rename[]> => 
         ({ label, detail }) =>
           `Reading \`${lost.name}\` from ${label} matches the last good values of ${detail}.`,
       );
+    if (scores.length > 0) scored.add(rename);
+    else if (!rename.reading) Object.assign(rename, borrowReading(lost, plain, [...scored]));
   }
   const real: Rename[] = [];
   for (const rename of renames) if (!(await isMistypedColumn(context, rename.lost))) real.push(rename);
   return real;
 });
+
+/** For a reader with no last good values: what another reader's show of the same column of the same table. */
+function borrowReading(lost: LostColumn, candidates: Reading[], scored: Rename[]): Partial<Rename> {
+  const [first, ...rest] = scored.filter(
+    (other) =>
+      sameName(other.lost.name, lost.name) &&
+      other.lost.inputs.some(({ table }) => lost.inputs.some((input) => input.table === table)),
+  );
+  const reading = first?.reading;
+  if (!reading || rest.some((other) => !other.reading || labelOf(other.reading) !== labelOf(reading)))
+    return {};
+  const candidate = candidates.find(({ column }) => column === reading.column);
+  if (!candidate) return {};
+  const evidence = `${lost.reader.name} has no last good values to compare, and reads the same column as ${first.lost.reader.name}.`;
+  return {
+    reading: { ...candidate, conversion: reading.conversion },
+    isExact: first.isExact,
+    evidence: [evidence],
+  };
+}
 
 /** A column that the model already reads cannot be the renamed one. */
 function listUnreadColumns(context: FailureContext, lost: LostColumn): Reading[] {
