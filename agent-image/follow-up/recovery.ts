@@ -1,5 +1,5 @@
 import type { EarlierRun } from '../../lib/contracts/follow-up.js';
-import type { RollbackStep } from '../../lib/contracts/proof.js';
+import type { Proof, RollbackStep } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Build } from '../pipelines/pipeline.js';
@@ -40,17 +40,31 @@ export async function planRecovery(
   const toNotify = [...readers].map(([name, owner]) => `${name} (${owner || 'no owner'})`);
   const { owner } = workspace.job.spec.pipeline;
   const production = await loadTables(workspace.warehouse, 'production');
-  const order = models.map(({ name }) => name).join(', ') || 'the whole pipeline';
   return [
     { text: await describeDeployment(workspace, production, build, models) },
     ...(await describeLaterWrites(workspace, production, earlier, models, change)).map((text) => ({ text })),
     ...rollback.filter(({ purpose }) => purpose === 'restore'),
-    { text: `Recompute, in this order: ${order}.` },
-    ...rollback.filter(({ purpose }) => purpose === 'recompute'),
+    ...planRecompute(
+      { tables, rollback },
+      models.map(({ name }) => name),
+    ),
     {
       text: `Notify ${[owner ?? "the pipeline's owner", ...toNotify].join(', and the users of ')}. A restore cannot undo exports.`,
     },
   ];
+}
+
+/** The fix's own steps, which have the command, and then the models that its proof did not cover. */
+export function planRecompute(
+  { tables, rollback }: Pick<Proof, 'tables' | 'rollback'>,
+  models: string[],
+): RollbackStep[] {
+  const planned = rollback.filter(({ purpose }) => purpose === 'recompute');
+  if (planned.length === 0)
+    return [{ text: `Recompute, in this order: ${models.join(', ') || 'the whole pipeline'}.` }];
+  const others = models.filter((model) => !tables.some(({ name }) => name === model));
+  const text = `Then run what the fix's proof did not cover, in this order: ${others.join(', ')}.`;
+  return others.length > 0 ? [...planned, { text }] : planned;
 }
 
 async function describeDeployment(

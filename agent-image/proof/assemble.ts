@@ -4,6 +4,7 @@ import { assessConsumers } from './consumers/blast-radius.js';
 import { findDrift } from './drift.js';
 import { type Fact, listUnchecked, type MeasuredChange } from './evidence.js';
 import { groupFindings } from './findings.js';
+import { withLaterDifferences } from './later-differences.js';
 import { applyPolicy, type Policy } from './policy.js';
 import { planRollback } from './rollback.js';
 import { unreportedFacts } from './unreported.js';
@@ -19,10 +20,11 @@ interface AssemblyOptions {
 
 /** Adds consumers, drift, the verdict and the rollback to what was measured. Every kind of proof ends here. */
 export async function assembleProof(
-  measured: MeasuredChange,
+  measurement: MeasuredChange,
   policy: Policy,
   { unchecked, isWrite, withCompat }: AssemblyOptions,
 ): Promise<Proof> {
+  const measured = withLaterDifferences(measurement);
   const { facts, unchecked: unknownReaders, replayer, ...radius } = await assessConsumers(measured);
   const drift = isWrite ? undefined : await findDrift(measured);
   const unreported = unreportedFacts(measured, measured.facts);

@@ -1,4 +1,4 @@
-import type { Finding, TableChange } from '../../lib/contracts/proof.js';
+import type { Finding, FoundOn, TableChange } from '../../lib/contracts/proof.js';
 import type { Lineage } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Revision } from '../repo/repository.js';
@@ -53,6 +53,10 @@ export interface Fact {
   column?: string;
   /** How many rows are affected. */
   rows?: number;
+  /** For a difference that the next ordinary run, on today's data, does not show. */
+  foundOn?: FoundOn;
+  /** That difference is a missing column or an old type, and says nothing of values. */
+  isSchemaOnly?: boolean;
   /** A sentence with a few of their keys. It costs a query, so it is read only for a finding that is shown first. */
   examples?: () => Promise<string>;
 }

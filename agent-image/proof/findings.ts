@@ -75,6 +75,10 @@ export async function groupFindings(facts: JudgedFact[], project: Project): Prom
 
   const withExamples = groups.filter(({ first }) => first.examples).slice(0, MAX_WITH_EXAMPLES);
   const toFinding = ({ rule, verdict, message }: JudgedFact) => ({ rule, verdict, message });
+  const toConsequence = (fact: JudgedFact) => ({
+    ...toFinding(fact),
+    ...(fact.foundOn && { found_on: fact.foundOn }),
+  });
   const findings: Finding[] = [];
   for (const group of groups) {
     const { first, rest } = group;
@@ -82,7 +86,7 @@ export async function groupFindings(facts: JudgedFact[], project: Project): Prom
     findings.push({
       ...toFinding(first),
       message,
-      ...(rest.length > 0 && { consequences: rest.map(toFinding) }),
+      ...(rest.length > 0 && { consequences: rest.map(toConsequence) }),
     });
   }
   return findings;

@@ -3,9 +3,13 @@ import { count } from '../../lib/util/text.js';
 import { keepsHistory, type Node } from '../pipelines/graph.js';
 import { loadTables } from '../sandbox/table-set.js';
 import type { Rewrite, Rollback, RollbackContext } from '../workspace.js';
-import type { Effect, MeasuredChange } from './evidence.js';
+import { type Effect, listUnchecked, type MeasuredChange } from './evidence.js';
 import type { Policy } from './policy.js';
 import { formatDbtCommand, formatNames, isStored, withPurpose } from './rollback-steps.js';
+
+const NOTHING_ALTERED = 'The change alters no row or column, so there is no data to restore or recompute.';
+const NONE_FOUND =
+  'No altered row or column was found, but not everything was checked. A revert does not undo what the change has written by then.';
 
 /** What to do besides reverting the commit. */
 export async function planRollback(measured: MeasuredChange, { budget }: Policy): Promise<RollbackStep[]> {
@@ -15,7 +19,7 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
   if (!rollback) return [];
   const removed = before.nodes.filter(({ id, kind }) => kind === 'model' && !after.get(id));
   if (!isRepair && removed.length === 0 && !effects.some(altersTable))
-    return [{ text: 'The change alters no row or column, so there is no data to restore or recompute.' }];
+    return [{ text: listUnchecked(measured.facts).length > 0 ? NONE_FOUND : NOTHING_ALTERED }];
 
   const production = await loadTables(workspace.warehouse, 'production');
   const rewrites = effects.flatMap(({ node }): Rewrite[] => {
@@ -49,9 +53,9 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
 }
 
 function altersTable({ columns, altersRows, change }: Effect): boolean {
-  const { added_columns, removed_columns, retyped_columns, rows_before } = change;
+  const { added_columns, removed_columns, retyped_columns, rows_before, later } = change;
   const lists = [columns, added_columns, removed_columns, retyped_columns];
-  return altersRows || rows_before === null || lists.some((list) => list.length > 0);
+  return altersRows || later !== undefined || rows_before === null || lists.some((list) => list.length > 0);
 }
 
 function recomputeSteps(

@@ -1,6 +1,6 @@
 import type { Diagnosis, Proposal } from '../../lib/contracts/run-report.js';
 import { describeCost, describeSaving, type Saving } from '../../lib/contracts/scan.js';
-import { actionPassage, listPreparations } from '../../lib/summary/proof.js';
+import { proofActionPassage } from '../../lib/summary/proof.js';
 import { clipWords, textPassage } from '../../lib/summary/word-budget.js';
 import { blocks, fold, plainLine, prose, quote } from '../../lib/util/markdown.js';
 import { clip, count, number } from '../../lib/util/text.js';
@@ -74,7 +74,7 @@ function render(fix: PullRequestContent, budget: MarkdownBudget, diffLimit: numb
   const later = recovery && 'Then follow the recovery steps.';
   const closing: Section[] = [
     {
-      ...actionPassage(proof.verdict, listPreparations(proof), later),
+      ...proofActionPassage(proof, { later }),
       after: preparationScripts(proof, budget),
     },
     { ...textPassage('Also', next_step), isQuoted: true, after: isOpen && !isShort ? diff : undefined },

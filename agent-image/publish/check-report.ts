@@ -1,5 +1,5 @@
 import type { Proof } from '../../lib/contracts/proof.js';
-import { actionPassage, listPreparations } from '../../lib/summary/proof.js';
+import { proofActionPassage } from '../../lib/summary/proof.js';
 import { blocks } from '../../lib/util/markdown.js';
 import { compatibility, driftSection } from './consumer-sections.js';
 import { firstScreen, preparationScripts, type Section } from './first-screen.js';
@@ -13,7 +13,7 @@ export function checkMarkdown(
   { opening = [], closing = [] }: { opening?: Section[]; closing?: Section[] } = {},
 ): string {
   const action = {
-    ...actionPassage(proof.verdict, listPreparations(proof)),
+    ...proofActionPassage(proof),
     rest: proof.compat?.patch ? ['Compatibility views are offered below.'] : [],
     after: proof.verdict === 'block' ? undefined : preparationScripts(proof, budget),
   };

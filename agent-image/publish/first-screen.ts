@@ -43,7 +43,7 @@ export function preparationScripts(proof: Proof, budget: MarkdownBudget): string
     command.split('\n').length <= MAX_SCRIPT_LINES && command.length <= budget.characters;
   const [only] = before;
   // An explanation can hold a condition for running the script.
-  const isPlain = before.length === 1 && only?.command && isShort(only) && countWords(only.text) <= 30;
+  const isPlain = before.length === 1 && only?.command && isShort(only) && countWords(only.text) <= 36;
   return isPlain
     ? stepCommand(only.command ?? '', budget)
     : fold('Before merging: how', stepList(before, budget));

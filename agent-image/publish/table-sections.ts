@@ -106,7 +106,7 @@ function columnChanges(change: TableChange, budget: MarkdownBudget): string {
   return budget.inline(changes, String) || 'same';
 }
 
-function valueChanges({ shared, rows: whole }: TableChange, budget: MarkdownBudget): string {
+function valueChanges({ shared, rows: whole, later }: TableChange, budget: MarkdownBudget): string {
   if (!shared?.rows) return whole ? 'compared as whole rows' : 'not compared';
   const changes = budget.inline(
     shared.changed,
@@ -114,5 +114,5 @@ function valueChanges({ shared, rows: whole }: TableChange, budget: MarkdownBudg
       `${budget.name(column)} differs in ${number(rows)}${nulled > 0 ? ` (**${number(nulled)} now NULL**)` : ''}`,
   );
   const key = budget.inline(shared.key, budget.name);
-  return `${count(shared.rows, 'row')} matched${key && ` on ${key}`}: ${changes || 'same'}`;
+  return `${count(shared.rows, 'row')} matched${key && ` on ${key}`}: ${changes || 'same'}${later ? '; **can differ later**' : ''}`;
 }

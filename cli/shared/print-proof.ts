@@ -8,7 +8,8 @@ import {
   VERDICTS,
 } from '../../lib/contracts/proof.js';
 import { describeData, describeNewTable, describeTotal } from '../../lib/summary/data.js';
-import { actionPassage, describeTests, listPreparations, proofPassages } from '../../lib/summary/proof.js';
+import { describeTests, proofActionPassage, proofPassages } from '../../lib/summary/proof.js';
+import { describeLater } from '../../lib/summary/later.js';
 import { orderRollback } from '../../lib/summary/rollback.js';
 import { count, number } from '../../lib/util/text.js';
 import { type Field, formatFields, formatSummary, stepLines } from './print-fields.js';
@@ -21,7 +22,10 @@ export function printProof(proof: Proof, { full = false } = {}): void {
   const { verdict } = proof;
   const heading = `Verdict: ${verdict}`;
   const hint = 'Add --full for the findings, tables, consumers and rollback.';
-  const passages = [...proofPassages(proof), actionPassage(verdict, listPreparations(proof))];
+  const passages = [
+    ...proofPassages(proof),
+    proofActionPassage(proof, { script: '--full prints the script.' }),
+  ];
   const sections = full
     ? [formatFields(proofFields(proof))]
     : [formatSummary(passages, [heading, hint]), styled('dim', hint)];
@@ -59,7 +63,8 @@ function findingLines({ verdict, message, rule, consequences = [] }: Finding): s
   return [`${verdict}: ${message} (${rule})`, ...beneath].join('\n');
 }
 
-function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }: TableChange): string {
+function tableLine(change: TableChange): string {
+  const { name, rows_before, rows_after, rows, segment, totals = [] } = change;
   const size = (amount: number | null) => (amount === null ? 'unavailable' : count(amount, 'row'));
   const differences = Object.entries(rows ?? {})
     .filter(([, amount]) => amount > 0)
@@ -72,7 +77,7 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
     lines.push(`${share} have ${segment.column} = ${segment.value}`);
   }
   for (const total of totals) lines.push(`sum of ${total.column}: ${describeTotal(total)}`);
-  return lines.join('\n');
+  return [...lines, describeLater(change)].filter(Boolean).join('\n');
 }
 
 function profileLines(change: TableChange): string[] {

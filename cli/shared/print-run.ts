@@ -1,6 +1,6 @@
 import type { Diagnosis, Diff, Outcome, Report } from '../../lib/contracts/run-report.js';
 import { describeCost, describeSaving, type ScanReport } from '../../lib/contracts/scan.js';
-import { actionPassage, listPreparations, proofPassages } from '../../lib/summary/proof.js';
+import { proofActionPassage, proofPassages } from '../../lib/summary/proof.js';
 import { clipWords, listPassage, type Passage, textPassage } from '../../lib/summary/word-budget.js';
 import { clip, count } from '../../lib/util/text.js';
 import type { Run } from '../../orchestrator/store/run.js';
@@ -111,7 +111,7 @@ function summaryPassages(run: Run, report: Report | undefined, diagnosis: Diagno
           { label: 'Evidence', rest: evidence.filter((line) => !caveats.includes(line)), isList: true },
         ]),
     ...(proof && outcome === 'pull_request'
-      ? [actionPassage(proof.verdict, listPreparations(proof), later)]
+      ? [proofActionPassage(proof, { script: 'Details has the script.', later })]
       : []),
     { label: 'Owner', lead: findOwner(run, report) },
     { label: 'Next step', lead: next_step },

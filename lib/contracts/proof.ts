@@ -4,10 +4,14 @@ import { verdictSchema } from './verdict.js';
 
 export * from './verdict.js';
 
+/** Where a difference was found that the next ordinary run, on today's data, does not show. */
+const foundOnSchema = z.enum(['full_rebuild', 'later_load', 'synthetic_rows']);
+export type FoundOn = z.infer<typeof foundOnSchema>;
+
 const ruleMatchSchema = z.object({ rule: z.string(), verdict: verdictSchema, message: z.string() });
 const findingSchema = ruleMatchSchema.extend({
   /** What follows from it, in the same table and downstream. None has a worse verdict. */
-  consequences: z.array(ruleMatchSchema).optional(),
+  consequences: z.array(ruleMatchSchema.extend({ found_on: foundOnSchema.optional() })).optional(),
 });
 export type Finding = z.infer<typeof findingSchema>;
 
@@ -38,6 +42,20 @@ const profileSchema = z.object({
     }),
   ),
 });
+
+/** How a table will differ later, whatever its comparison shows today. */
+const laterSchema = z.object({
+  /** Empty when it follows from a table upstream. */
+  found_on: z.array(foundOnSchema),
+  /** The columns whose values can differ, in lower case, and whether the rows can. */
+  columns: z.array(z.string()),
+  rows: z.boolean(),
+  /** At least this many rows differ from a full rebuild. */
+  stale_rows: z.number().optional(),
+  /** The rows that a full rebuild would not have. */
+  history_rows: z.number().optional(),
+});
+export type LaterDifference = z.infer<typeof laterSchema>;
 
 /** One table that the patch can affect: its baseline, compared with the sandbox's rebuild. */
 const tableChangeSchema = z.object({
@@ -74,6 +92,7 @@ const tableChangeSchema = z.object({
   unstable: z.array(z.string()).optional(),
   /** What the change itself alters, or may. Any other difference comes from newer data, or from a confirmed repair. */
   effect: z.object({ columns: z.array(z.string()), rows: z.boolean() }).optional(),
+  later: laterSchema.optional(),
   profile: profileSchema.optional(),
 });
 export type TableChange = z.infer<typeof tableChangeSchema>;

@@ -1,6 +1,8 @@
 // What a change does to the data, and why a difference is accepted, from what the proof measured.
 import { isAtLeast, type Proof, type TableChange } from '../contracts/proof.js';
 import { count, groupDigits, number } from '../util/text.js';
+import { describeLargeMoves, isNewData } from './large-moves.js';
+import { describeLater } from './later.js';
 import { clipWords, type Passage } from './word-budget.js';
 
 /** `new_data` and `repair` are differences that the proof has accounted for. */
@@ -27,9 +29,14 @@ export function dataPassage(proof: Proof): Passage {
   const isAccounted = differences.some(({ source }) => source !== 'change');
   const isInFindings = ({ column, value }: { column: string; value: string }) =>
     findings.some(({ message }) => message.includes(`${column} = ${value}`));
+  const moves = describeLargeMoves(proof);
+  const [later, ...moreLater] = tables.map(describeLater).filter(Boolean);
+  const alsoLater = moreLater.length > 0 ? ` (${count(moreLater.length, 'more table')})` : '';
   const lead = [
     without_data ? describeCodeOnly(tables) : describeAmounts(proof, differences),
-    explain(proof, differences),
+    explain(proof, differences, moves !== ''),
+    moves && `Large move, possibly bad data: ${moves}.`,
+    later && `${differences.length > 0 ? 'Also,' : 'But'} ${later}${alsoLater}.`,
     first && `New: ${describeNewTable(first)}${others.length > 0 ? `, and ${others.length} more` : ''}.`,
   ];
   const rest = [
@@ -64,10 +71,10 @@ export function describeNewTable({ name, rows_after, profile }: TableChange): st
 }
 
 function listDifferences(table: TableChange): Difference[] {
-  const { effect, baseline, shared, rows } = table;
+  const { effect, shared, rows } = table;
   const findSource = (column = ''): Source => {
-    if (!effect || effect.rows || effect.columns.includes(column.toLowerCase())) return 'change';
-    return baseline === 'production' ? 'new_data' : 'repair';
+    if (isNewData(table, column)) return 'new_data';
+    return !effect || effect.rows || effect.columns.includes(column.toLowerCase()) ? 'change' : 'repair';
   };
   const all: Omit<Difference, 'table'>[] = [
     ...(shared?.changed ?? []).map(({ column, rows: amount }) => ({
@@ -118,7 +125,7 @@ function describeAmounts({ tables: all, baseline }: Proof, differences: Differen
   return `${parts.join(', ')} (${count(tables.length, 'table')}${gap}).`;
 }
 
-function explain({ verdict }: Proof, differences: Difference[]): string {
+function explain({ verdict }: Proof, differences: Difference[], hasLargeMove: boolean): string {
   if (differences.length === 0) return '';
   const has = (source: Source) => differences.some((each) => each.source === source);
   const isPassed = !isAtLeast(verdict, 'needs_human');
@@ -126,10 +133,11 @@ function explain({ verdict }: Proof, differences: Difference[]): string {
   const share = (source: Source) =>
     number(sum(differences, (each) => (each.source === source ? each.amount : 0)));
   if (!has('change')) {
-    const they = isPassed ? 'Accepted: they' : 'They';
+    const isAccepted = isPassed && !hasLargeMove;
+    const they = isAccepted ? 'Accepted: they' : 'They';
     if (!has('repair')) return `${they} come from ${NEW_DATA}; none was traced to this change.`;
     if (!has('new_data')) return `${they} come from the intended repair.`;
-    return `${isPassed ? 'Accepted: ' : ''}${share('repair')} come from the intended repair, the rest from ${NEW_DATA}.`;
+    return `${isAccepted ? 'Accepted: ' : ''}${share('repair')} come from the intended repair, the rest from ${NEW_DATA}.`;
   }
   const own = differences.filter(({ source }) => source === 'change');
   const isExact = own.every(({ table }) => table.baseline === 'base' || table.baseline === 'reverted');

@@ -3,6 +3,8 @@ import { type Consumer, describeImpact, type Proof } from '../contracts/proof.js
 import { sortWorstFirst, type Verdict } from '../contracts/verdict.js';
 import { count, number } from '../util/text.js';
 import { dataPassage } from './data.js';
+import { describeLargeMoves } from './large-moves.js';
+import { listBackfills } from './later.js';
 import { orderRollback } from './rollback.js';
 import { listPassage, type Passage, splitSentences } from './word-budget.js';
 
@@ -21,8 +23,9 @@ const ADVICE: Record<Verdict, string> = {
 /** Why it did not pass, the data, who is affected, the tests, and what was not checked. */
 export function proofPassages(proof: Proof): Passage[] {
   const reasons = listReasons(proof);
+  const folded = listConsequences(proof.findings).filter(({ found_on }) => !found_on).length;
   return [
-    listPassage('Why', reasons),
+    { ...listPassage('Why', reasons), folded },
     dataPassage(proof),
     consumersPassage(proof.consumers),
     { label: 'Tests', lead: proof.without_data ? undefined : describeTests(proof), isEssential: true },
@@ -34,21 +37,32 @@ export function describeTests({ steps }: Pick<Proof, 'steps'>): string {
   const tally = (kind: string, verb: string) => {
     const ran = steps.filter((step) => step.kind === kind && step.after !== null);
     if (ran.length === 0) return `no ${kind} ran`;
-    const passed = ran.filter((step) => step.after === 'pass');
-    return `${number(passed.length)} of ${count(ran.length, kind)} ${verb}`;
+    const passed = ran.filter(({ after }) => after === 'pass');
+    const failing = ran.filter(({ after }) => after === 'fail').length;
+    const fixed = passed.filter(({ before }) => before === 'fail').length;
+    const note =
+      failing > 0 ? count(failing, 'fails', 'fail') : fixed > 0 && `${number(fixed)} failed before`;
+    return `${number(passed.length)} of ${count(ran.length, kind)} ${verb}${note ? ` (${note})` : ''}`;
   };
   if (steps.length === 0) return 'No model or test ran.';
-  const failing = steps.filter(({ after }) => after === 'fail').length;
-  const fixed = steps.filter(({ before, after }) => before === 'fail' && after === 'pass').length;
-  const note = failing > 0 ? count(failing, 'fails', 'fail') : fixed > 0 && `${number(fixed)} failed before`;
-  return `${tally('model', 'built')}, ${tally('test', 'passed')}${note ? ` (${note})` : ''}.`;
+  return `${tally('model', 'built')}, ${tally('test', 'passed')}.`;
 }
 
-/** The findings that kept the verdict from being a pass, worst first. */
+/** What kept the verdict from being a pass, worst first: the findings, and consequences that today's tables do not show. */
 export function listReasons({ findings }: Pick<Proof, 'findings'>): string[] {
-  return sortWorstFirst(findings).flatMap(({ verdict, message }) =>
+  // A synthetic row shows the values themselves, and "Data" already has the counts.
+  const later = listConsequences(findings)
+    .filter(({ found_on }) => found_on)
+    .toSorted((a, b) => Number(b.found_on === 'synthetic_rows') - Number(a.found_on === 'synthetic_rows'));
+  return sortWorstFirst([...findings, ...later]).flatMap(({ verdict, message }) =>
     verdict === 'pass' ? [] : message.replace(EXAMPLES, ''),
   );
+}
+
+function listConsequences(findings: Proof['findings']) {
+  return findings
+    .flatMap(({ consequences = [] }) => consequences)
+    .filter(({ verdict }) => verdict !== 'pass');
 }
 
 /** An item that is also a finding is counted, and not repeated. */
@@ -67,18 +81,28 @@ export function describeConsumer({ name, kind, impact, owners, reason }: Consume
   return `${name} (${kind}, ${owners.join(', ') || 'no owner'}): ${describeImpact(impact)}. ${reason}`;
 }
 
-/** Shown if there is room. What breaks comes first, and then what people read directly. */
+/** What breaks comes first, and then what people read directly. */
 export function consumersPassage(consumers: Consumer[] = [], label = 'Affected'): Passage {
   const rank = ({ impact, kind }: Consumer) =>
     2 * Number(impact !== 'broken') + Number(INNER_KINDS.test(kind));
   const flagged = consumers.filter(isFlagged).toSorted((a, b) => rank(a) - rank(b));
-  return { label, rest: flagged.map(describeConsumer), isList: true };
+  return listPassage(label, flagged.map(describeConsumer));
 }
 
-/** The first sentence of each step says what to do. */
-export function listPreparations(proof: Pick<Proof, 'rollback'>): string[] {
+/** What to do before the merge. The first sentence of each rollback step says it. */
+export function listPreparations(proof: Pick<Proof, 'rollback' | 'tables'>): string[] {
   const steps = orderRollback(proof).before.filter(({ is_continuation }) => !is_continuation);
-  return [...new Set(steps.flatMap(({ text }) => splitSentences(text).slice(0, 1)))];
+  return [
+    ...(describeLargeMoves(proof) ? ['Check the new data first.'] : []),
+    ...new Set(steps.flatMap(({ text }) => splitSentences(text).slice(0, 1))),
+  ];
+}
+
+/** `script` says where the commands are, if they do not follow. `later` comes last. */
+export function proofActionPassage(proof: Proof, { script = '', later = '' } = {}): Passage {
+  const hasScript = script && orderRollback(proof).before.some(({ command }) => command);
+  const tasks = [...listPreparations(proof), ...(hasScript ? [script] : [])];
+  return actionPassage(proof.verdict, tasks, [...listBackfills(proof), later].join(' '));
 }
 
 /** `tasks` come before the merge, and `later` after it. */

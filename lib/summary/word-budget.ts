@@ -9,6 +9,8 @@ const WORD = /\S{1,50}/gu;
 const MAX_CHARACTERS = 1000;
 const MAX_LIST_ITEMS = 3;
 const LEAD_WORDS = 35;
+/** Every lead gets this many before the essential ones take theirs. */
+const MIN_LEAD_WORDS = 5;
 
 /** One labelled part of a summary, as plain text. */
 export interface Passage {
@@ -19,6 +21,8 @@ export interface Passage {
   rest?: string[];
   /** It says how many of its items are left out. */
   isList?: boolean;
+  /** Further items of a list, which are only counted. */
+  folded?: number;
   /** Its lead is short, and would mislead if it were cut, so it gets its words first. */
   isEssential?: boolean;
 }
@@ -64,7 +68,8 @@ export function fitPassages<T extends Passage>(passages: T[], limit: number): Fi
   const drafts = passages.map((passage) => {
     const lead = clean(passage.lead ?? '');
     const waiting = (passage.rest ?? []).map(clean).filter(Boolean);
-    const overhead = countWords(passage.label) + (passage.isList && waiting.length > 0 ? 2 : 0);
+    const overhead =
+      countWords(passage.label) + (passage.isList && (waiting.length > 0 || passage.folded) ? 2 : 0);
     return { passage, lead, waiting, overhead, words: 0, added: [] as string[] };
   });
   let left = drafts.reduce((words, { lead, overhead }) => words - (lead ? overhead : 0), limit);
@@ -74,7 +79,7 @@ export function fitPassages<T extends Passage>(passages: T[], limit: number): Fi
   }
   for (const isEssential of [true, false]) {
     shareOut((draft) => {
-      const isTurn = Boolean(draft.passage.isEssential) === isEssential;
+      const isTurn = Boolean(draft.passage.isEssential) === isEssential || draft.words < MIN_LEAD_WORDS;
       if (!isTurn || left <= 0 || draft.words === countWords(draft.lead)) return false;
       draft.words++;
       left--;
@@ -93,8 +98,8 @@ export function fitPassages<T extends Passage>(passages: T[], limit: number): Fi
   return drafts.map(({ passage, lead, words, added, waiting }) => {
     const items = [clipWords(lead, words), ...added].filter(Boolean);
     const isCut = waiting.length > 0 || items.some((item) => item.endsWith('…')) || (!!lead && words === 0);
-    if (passage.isList && items.length > 0 && waiting.length > 0)
-      items.push(`${items.pop()} (${number(waiting.length)} more)`);
+    const more = waiting.length + (passage.folded ?? 0);
+    if (passage.isList && items.length > 0 && more > 0) items.push(`${items.pop()} (${number(more)} more)`);
     return { ...passage, items, isCut };
   });
 }

@@ -3,6 +3,7 @@ import { sortWorstFirst } from '../../lib/contracts/proof.js';
 import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { runPageUrl } from '../../lib/contracts/run-spec.js';
 import { dataPassage } from '../../lib/summary/data.js';
+import { listBackfills } from '../../lib/summary/later.js';
 import { isFlagged, listPreparations } from '../../lib/summary/proof.js';
 import type { Incident } from './incident.js';
 import { type IncidentNotice, noticeReportSchema } from './notice.js';
@@ -32,7 +33,7 @@ export function buildNotice(incident: Incident, run: Run): IncidentNotice {
     findings: sortWorstFirst(proof?.findings ?? []).map(({ message }) => message),
     data: proof && dataPassage(proof).lead,
     unchecked: proof && [...new Set([...proof.unchecked, ...run.request.caveats])],
-    preparations: proof && listPreparations(proof),
+    preparations: proof && [...listPreparations(proof), ...listBackfills(proof)],
     exposures: listExposures(incident, report?.extent ?? run.checkpoint?.extent),
     severity: proof?.severity,
     affected: proof?.consumers?.filter(isFlagged),

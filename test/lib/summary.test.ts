@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
+import { planRecompute } from '../../agent-image/follow-up/recovery.js';
 import type { Proof, TableChange } from '../../lib/contracts/proof.js';
 import { describeData } from '../../lib/summary/data.js';
+import { describeTests, proofActionPassage, proofPassages } from '../../lib/summary/proof.js';
 import { orderRollback } from '../../lib/summary/rollback.js';
-import { splitSentences } from '../../lib/summary/word-budget.js';
+import { fitPassages, splitSentences } from '../../lib/summary/word-budget.js';
 import { groupDigits } from '../../lib/util/text.js';
 import { proof } from '../support/proposal.js';
 
@@ -44,6 +46,70 @@ test.each<[Proof['verdict'], TableChange[], string]>([
   ],
 ])('under %s, changed values are explained (%#)', (verdict, tables, why) => {
   expect(describeData({ ...proof, verdict, tables })).toContain(`1,207 values changed (1 table). ${why}`);
+});
+
+const netTotal = (after: string) => ({ totals: [{ column: 'Net', before: '1000.00', after }] });
+
+test.each<[Partial<TableChange>, string]>([
+  [netTotal('5200.50'), 'fares.Net totals 1,000.00 → 5,200.50'],
+  [netTotal('900'), 'fares.Net totals 1,000.00 → 900'],
+  [{ rows: { added: 0, removed: 1000, changed: 1200 } }, 'fares loses 1,000 of 6,000 rows'],
+  [{ rows: { added: 5000, removed: 0, changed: 1200 } }, 'fares gains 5,000 rows on 5,000'],
+  [
+    { shared: { key: ['id'], rows: 5000, changed: [{ column: 'tip', rows: 900, nulled: 900 }] } },
+    'fares.tip becomes NULL in 900 of 5,000 rows',
+  ],
+])('a large move in new data is named, and not accepted (%#)', (move, text) => {
+  const moved: Proof = { ...proof, verdict: 'pass', tables: [{ ...table('production'), ...move }] };
+  expect(describeData(moved)).toContain(text);
+  expect(describeData(moved)).not.toContain('Accepted');
+  expect(proofActionPassage(moved).lead).toMatch(/^Check the new data/);
+});
+
+test('an ordinary load is no large move', () => {
+  const tables = [{ ...table('production'), ...netTotal('1030') }];
+  expect(describeData({ ...proof, verdict: 'pass', tables })).toMatch(/Accepted.*this change\.$/);
+});
+
+test('a consequence that needs a backfill is in the open, and the others are counted', () => {
+  const finding = (message: string) => ({ rule: 'r', verdict: 'needs_human' as const, message });
+  const consequences = [
+    finding('Tips change.'),
+    { ...finding('Fares are stale.'), found_on: 'full_rebuild' as const },
+  ];
+  const stale = (history_rows?: number): Proof => ({
+    ...proof,
+    findings: [{ ...finding('Rides change.'), consequences }],
+    tables: [
+      {
+        ...table('base'),
+        later: { found_on: ['full_rebuild'], columns: ['net'], rows: false, stale_rows: 40, history_rows },
+      },
+    ],
+  });
+  const [why, data] = fitPassages(proofPassages(stale()), 150);
+  expect(why?.items).toEqual(['Rides change.', 'Fares are stale. (1 more)']);
+  expect(data?.items[0]).toContain('fares.net differs on a full rebuild (40 rows)');
+  expect(proofActionPassage(stale()).lead).toContain('After merging, fully refresh or backfill fares.');
+  expect(proofActionPassage(stale(7)).lead).toContain('backfill fares; a full refresh would drop 7 rows.');
+});
+
+test('a failed model is not counted among the tests', () => {
+  const steps: Proof['steps'] = [{ name: 'fares', kind: 'model', before: 'fail', after: 'pass' }];
+  expect(describeTests({ steps })).toBe('1 of 1 model built (1 failed before), no test ran.');
+});
+
+test("a revert's recovery recomputes each model once", () => {
+  const step = { text: 'Recompute fares.', command: 'dbt build', purpose: 'recompute' } as const;
+  const earlier = { tables: [table('base')], rollback: [step] };
+  expect(planRecompute(earlier, ['fares'])).toEqual([step]);
+  expect(planRecompute(earlier, ['fares', 'tips'])).toEqual([
+    step,
+    { text: expect.stringMatching(/: tips\.$/) },
+  ]);
+  expect(planRecompute({ ...earlier, rollback: [] }, ['fares'])).toEqual([
+    { text: 'Recompute, in this order: fares.' },
+  ]);
 });
 
 test('a table that was not compared is not said to be the same', () => {

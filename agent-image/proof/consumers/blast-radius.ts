@@ -20,6 +20,7 @@ import {
   queryLabel,
   worstAssessment,
 } from './impact.js';
+import { withLaterImpact } from './later-impact.js';
 import { assessOutsideReaders } from './outside-readers.js';
 import { findReads, isEndConsumer } from './reads.js';
 import { type Replayer, replayQuery } from './replay.js';
@@ -96,7 +97,9 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
       ...replays.flatMap((replay) => assessReplay(replay) ?? []),
     ]);
     const owners = node.owner ? [node.owner] : codeowners(node.file);
-    if (assessment) assessed.push({ ...assessment, ...reads, node, owners });
+    if (!assessment) continue;
+    const tables = isModel ? [{ table: latest, evidence: 'derived' as const, columns: [] }] : reads.reads;
+    assessed.push({ ...withLaterImpact(measured, assessment, tables, isModel), ...reads, node, owners });
   }
 
   const reached = [...affected, ...models];
@@ -114,13 +117,15 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     assessed.push({ ...reader, reads: [], queries: [], errors: [], undeclared: [] });
 
   const impacted = assessed.filter(({ impact }) => impact === 'broken' || impact === 'distorted');
+  // A later difference is a finding at its origin already.
+  const impactedToday = impacted.filter(({ isLater }) => !isLater);
   const altered = [...effects.filter(altersData).map(({ node }) => node), ...gone];
   const alteredWithTags = altered.map((node) => tagged(before.get(node.id) ?? node));
   const altersNothing =
-    altered.length + impacted.length === 0 &&
+    altered.length + impactedToday.length === 0 &&
     effects.every(({ change }) => change.removed_columns.length === 0);
   const isLeaf = (node: Node) => graph.getChildren(node).every(({ kind }) => kind === 'test');
-  const unowned = impacted.filter(
+  const unowned = impactedToday.filter(
     ({ node, owners }) => owners.length === 0 && isLeaf(node) && !node.semantic,
   );
   // GitHub cannot request a review from an email address, so the file's code owners are added.

@@ -10,6 +10,8 @@ import { describeAmounts, describeNoAmount, describeSchemaChanges, NOT_MEASURED 
 export interface Assessment extends Pick<Consumer, 'impact' | 'evidence' | 'reason'> {
   /** The break was shown, not just assumed. */
   isProvenBreak?: boolean;
+  /** Its values change only after a later load or a full rebuild. */
+  isLater?: boolean;
 }
 
 const MAX_REASONS = 3;

@@ -20,6 +20,7 @@ import {
   findEffect,
   worstAssessment,
 } from './impact.js';
+import { withLaterImpact } from './later-impact.js';
 import { type Replayer, replayQuery } from './replay.js';
 
 const MAX_REPLAYS = 20;
@@ -116,7 +117,8 @@ function assessOutsideRead(
   const { isIndirect, mayReadMore } = read;
   const columns = (read.columns ?? []).map((name) => name.toLowerCase());
   const evidence = read.columns ? 'derived' : 'worst_case';
-  const assessment = assessRead(measured, { table, evidence, columns });
+  const today = assessRead(measured, { table, evidence, columns });
+  const assessment = today && withLaterImpact(measured, today, [{ table, evidence, columns }]);
   if (assessment?.impact === 'safe' && mayReadMore) {
     const worst = assessOutsideRead(measured, table, { table: read.table })?.impact;
     const reason = `Its column lineage includes nothing that changes in ${table.name}, but does not show filters and joins.`;

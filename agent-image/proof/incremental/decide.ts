@@ -52,15 +52,16 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
   const { node, now, before, mustBeComplete, canAlter, rehearsal } = evidence;
   const { name } = node;
   const facts: Fact[] = [];
+  const foundOn = 'full_rebuild';
   const add = (rows: number, what: string, column?: string) => {
     const message = `After an incremental run, ${what}.`;
-    if (rows > 0) facts.push({ condition: 'needs_backfill', node, column, rows, message });
+    if (rows > 0) facts.push({ condition: 'needs_backfill', node, column, rows, message, foundOn });
   };
   const excused = mustBeComplete ? undefined : before;
   const isNew = (list: 'absentColumns' | 'retypedColumns') => (column: string) =>
     before ? !before[list].includes(column) : canAlter(column);
   const note = (message: string, column: string) =>
-    facts.push({ condition: 'needs_backfill', node, column, message });
+    facts.push({ condition: 'needs_backfill', node, column, message, foundOn, isSchemaOnly: true });
   for (const column of now.absentColumns.filter(isNew('absentColumns')))
     note(`${name} never gets the new column ${column}: an incremental run does not add it.`, column);
   for (const column of now.retypedColumns.filter(isNew('retypedColumns')))
@@ -79,7 +80,9 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
 
 export function decideRehearsal(node: Node, { error, unsettled, reload, oldReload }: Rehearsal): Fact[] {
   const { name } = node;
-  const fact = (message: string): Fact[] => [{ condition: 'needs_backfill', node, message }];
+  const fact = (message: string): Fact[] => [
+    { condition: 'needs_backfill', node, message, foundOn: 'later_load' },
+  ];
   if (error) return fact(`A second run of ${name} fails: ${error}`);
   if (unsettled > 0)
     return fact(`A second run of ${name}, with no new input, adds or changes ${count(unsettled, 'row')}.`);

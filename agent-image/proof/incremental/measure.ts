@@ -149,7 +149,7 @@ async function notIncrementalFacts(
     ];
   const rows = found.added + found.removed + found.changed;
   const message = `The query of the snapshot ${name} differs in ${count(rows, 'row')}, which its later versions will follow.`;
-  return rows > 0 ? [{ condition: 'changed_values', node, rows, message }] : [];
+  return rows > 0 ? [{ condition: 'changed_values', node, rows, message, foundOn: 'later_load' }] : [];
 }
 
 /** Compares a side's table with the same model built from scratch, on that side's inputs. */

@@ -168,7 +168,7 @@ async function report(experiments: Experiments, example: Example, result: Synthe
   );
   const column = pairs[columns[0] ?? -1]?.name;
   const message = `${node.name} will differ on rows that today's data does not have. Given ${describeInput(example)}, ${text}.`;
-  result.facts.push({ condition, node, column, message });
+  result.facts.push({ condition, node, column, message, foundOn: 'synthetic_rows' });
   const yaml = await writeUnitTest(example, columns, {
     before: baseline.lineage,
     after: candidate.lineage,

@@ -74,8 +74,8 @@ async function restoreSteps(
     reshaped && `It recreates ${reshaped}, without constraints or indexes.`,
     rehearsal,
   ];
-  const stored = rewrites.filter(({ was }) => isStored(was)).length;
-  const preparing = `Before merging, snapshot the ${stored === 1 ? 'table' : count(stored, 'table')} that it rewrites. The snapshot holds ${saved}.`;
+  const stored = rewrites.flatMap(({ was }) => (isStored(was) ? was.name : []));
+  const preparing = `Before merging, snapshot the ${stored.length === 1 ? 'table' : count(stored.length, 'table')} that it rewrites: ${formatNames(stored, 3)}. The snapshot holds ${saved}.`;
   const backup = 'Before merging, back up the whole warehouse: the restore failed its rehearsal.';
   return [
     ...withPurpose('prepare', [

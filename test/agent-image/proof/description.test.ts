@@ -33,7 +33,7 @@ test("a proof says by how much a consumer's columns change, and what a new model
   ]);
   const markdown = checkMarkdown(raised);
   expect(openText(markdown)).toMatch(
-    /Affected\W+takings.*paid differs in 10[^]*Before merging, snapshot the 2 tables/,
+    /Affected\W+takings.*paid differs in 10[^]*Before merging, snapshot the 2 tables that it rewrites: rides, takings/,
   );
   expect(markdown).toMatch(
     /create table .*midwatch_before[^]*<details>[^]*1\. Revert the commit[^]*2\. If the change has run[^]*3\. Recompute/,
@@ -56,4 +56,34 @@ test("a proof says by how much a consumer's columns change, and what a new model
   expect(
     canonicalJson(buildProofRecord({ ...input, proof: added }, { type: 'started', at: '' })),
   ).not.toContain('"5031"');
+});
+
+test('a difference that only a full rebuild or a later row shows is on the first screen, and in the rollback', async () => {
+  const ledger = (fare: string) =>
+    `create table if not exists ledger as select id, fare from rides where false;
+     insert into ledger select id, ${fare} from rides where id > (select coalesce(max(id), 0) from ledger)`;
+  const files = {
+    'rides.sql': rides('fare'),
+    'ledger.sql': ledger('fare'),
+    'takings.sql': 'create or replace table takings as select id, fare as paid from ledger',
+    'zones.sql': 'create or replace table zones as select id, zone from rides',
+  };
+  const project = await sqlPipeline(files, LOAD);
+  const { loaded, capped } = await proveEach(
+    project,
+    {
+      loaded: { 'ledger.sql': ledger('fare * 100') },
+      capped: { 'rides.sql': rides('case when fare > 9000 then 0 else fare end') },
+    },
+    project,
+  );
+  if (!loaded || !capped) throw new Error('A proof is missing.');
+
+  expect(openText(checkMarkdown(loaded))).toMatch(/No value changed.*But ledger differs/);
+  expect(openText(checkMarkdown(capped))).toContain('But rides.fare differs on synthetic rows');
+  for (const { consumers, rollback } of [loaded, capped]) {
+    expect(consumers?.find(({ name }) => name === 'takings')?.impact).toBe('distorted');
+    expect(JSON.stringify(rollback)).toContain('does not remove what the change wrote to ledger');
+  }
+  expect(capped.consumers?.find(({ name }) => name === 'zones')?.impact).toBe('safe');
 });
