@@ -31,7 +31,7 @@ export function planRetry(tx: Transaction, incident: Incident, run: EndedRun): v
   if (!mayRetry(run)) return void (incident.retries = undefined);
   if (!subtractSpent(run)) {
     const text =
-      "midwatch will not try again: this incident's runs have used up its max_turns or max_cost_usd. A new commit gets a new run.";
+      "midwatch will not try again: this incident's runs have used up its max_turns or max_cost_usd. An alert from a new commit gets a new run.";
     return addUpdate(incident, { id: 'no-budget', text, is_urgent: Boolean(incident.retries) });
   }
   const { retries = 0 } = incident;

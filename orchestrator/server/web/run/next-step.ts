@@ -1,4 +1,5 @@
 import { html } from 'hono/html';
+import { listBackfills } from '../../../../lib/summary/later.js';
 import { listPreparations } from '../../../../lib/summary/proof.js';
 import { isOpenRevert } from '../../../store/open-work.js';
 import type { EndedRun } from '../../../store/run.js';
@@ -114,5 +115,6 @@ function review({ incident }: RunView, { report, request }: EndedRun): Content {
     next([pull_request_url ? 'Review the pull request.' : unpublished, next_step && [' ', words(next_step)]]),
     command(report.command),
     before && [html`<p><b>Before merging</b> (<a href="#rollback">how</a>):</p>`, before],
+    list(proof && listBackfills(proof), words),
   ];
 }
