@@ -14,6 +14,8 @@ export default defineConfig({
     hookTimeout: 180_000,
     // One more than the cores of a small machine, since many tests wait for a server or a retry.
     maxWorkers: 3,
+    // Commands that run in a test's own process print their progress.
+    silent: 'passed-only',
     setupFiles: ['lib/util/tune-v8.ts'],
     globalSetup: ['test/support/global-setup.ts'],
   },
