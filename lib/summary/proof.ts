@@ -73,7 +73,7 @@ export function uncheckedPassage(unchecked: string[], reasons: string[]): Passag
   return listPassage('Not checked', repeated > 0 ? [...others, pointer] : others);
 }
 
-export function isFlagged({ impact }: Consumer): boolean {
+export function isFlagged({ impact }: Pick<Consumer, 'impact'>): boolean {
   return impact === 'broken' || impact === 'distorted';
 }
 

@@ -6,7 +6,7 @@ import { hashParts } from '../store/tables.js';
 import type { FailedNode } from './trigger.js';
 
 /** An incident keeps this many failures, nodes and commits. */
-export const MAX_KEPT = 200;
+const MAX_KEPT = 200;
 /** Every failed test has this error, whatever its cause. */
 const FAILED_TEST = /^got # result, configured to/;
 

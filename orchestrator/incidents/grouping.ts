@@ -28,10 +28,11 @@ export async function groupFailures(
   const named = invocation.configError
     ? []
     : failures.toSorted((a, b) => (a.upstream?.length ?? 0) - (b.upstream?.length ?? 0));
-  const open = await listCandidates(tx, invocation, named);
+  const causes = named.map(toCause);
+  const open = await listCandidates(tx, invocation, causes);
   const hasOthers = open.length > 0;
-  for (const failure of named.length > 0 ? named : [undefined]) {
-    const cause = failure && toCause(failure);
+  for (const [at, failure] of (named.length > 0 ? named : [undefined]).entries()) {
+    const cause = causes[at];
     const known = cause && open.find((incident) => hasCause(incident, cause));
     const found = known ?? open.find((incident) => !cause || mayExplain(incident, cause));
     const incident =
@@ -59,23 +60,20 @@ export async function groupFailures(
   return [...touched];
 }
 
-export function listAlertKeys(scope: string, failures: FailedNode[]): string[] {
-  return failures.length > 0
-    ? failures.map((failure) => causeKey(scope, toCause(failure)))
-    : [nodeKey(scope)];
+export function listAlertKeys(scope: string, causes: Cause[]): string[] {
+  return causes.length > 0 ? causes.map((cause) => causeKey(scope, cause)) : [nodeKey(scope)];
 }
 
 /** The open incidents that know one of the failures. If that leaves any to guess, the latest too. */
 async function listCandidates(
   tx: Transaction,
   invocation: PipelineInvocation,
-  failures: FailedNode[],
+  causes: Cause[],
 ): Promise<Incident[]> {
   const { scope, configError } = invocation;
-  const known = await tx.incidents.listByKeys(listAlertKeys(scope, failures));
+  const known = await tx.incidents.listByKeys(listAlertKeys(scope, causes));
   const isKnown = (cause: Cause) => known.some((incident) => hasCause(incident, cause));
-  const recent =
-    failures.length > 0 && failures.map(toCause).every(isKnown) ? [] : await tx.incidents.listRecent(scope);
+  const recent = causes.length > 0 && causes.every(isKnown) ? [] : await tx.incidents.listRecent(scope);
   return [...new Map([...recent, ...known].map((incident) => [incident.id, incident])).values()]
     .filter(({ is_refused }) => Boolean(is_refused) === Boolean(configError))
     .sort(byLatestAlert);

@@ -6,7 +6,7 @@ import { queueRun } from '../dispatch/queue.js';
 import { backoff } from '../store/backoff.js';
 import { addUpdate, type Incident } from '../store/incident.js';
 import { findPullRequest } from '../store/pull-requests.js';
-import type { EndedRun, RunRequest } from '../store/run.js';
+import { countUsedTurns, type EndedRun, type RunRequest } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
 
@@ -60,9 +60,9 @@ function countTimedRetries(stop: Stop | undefined): number {
 }
 
 /** The limits that are left for the next try, if any. All of an incident's tries share one run's turns and money. */
-function subtractSpent({ request, spent }: EndedRun) {
-  // Model requests that were all rejected do not count as turns.
-  const max_turns = request.max_turns - (spent.cost_usd === 0 ? 0 : spent.turns);
+function subtractSpent(run: EndedRun) {
+  const { request, spent } = run;
+  const max_turns = request.max_turns - countUsedTurns(run);
   const max_cost_usd = request.max_cost_usd - spent.cost_usd;
   return max_turns > 0 && max_cost_usd > 0 ? { max_turns, max_cost_usd } : undefined;
 }

@@ -5,7 +5,7 @@ import { clip } from '../../lib/util/text.js';
 import { addUpdate, type Cause, type Incident } from '../store/incident.js';
 import { causeKey, nodeKey } from '../store/incident-keys.js';
 import { claimPatch } from '../store/patch-claims.js';
-import type { EndedRun, Run } from '../store/run.js';
+import { type EndedRun, latestFindings, type Run } from '../store/run.js';
 import { hashParts } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
 import { addCauses, isSameCause, nodeName, toCause } from './cause.js';
@@ -24,12 +24,8 @@ function hashOrigins({ request }: Run, { symptom, extent, origin }: Diagnosis): 
   return origins.map((each) => hashParts(project, request.failure.target ?? target, each));
 }
 
-function getDiagnosis(run: Run): Diagnosis | undefined {
-  return run.state === 'ended' ? run.report : run.checkpoint;
-}
-
 export function rememberOrigins(incident: Incident, run: Run): void {
-  const diagnosis = getDiagnosis(run);
+  const diagnosis = latestFindings(run);
   if (diagnosis) addOrigins(incident, hashOrigins(run, diagnosis));
 }
 
@@ -62,7 +58,7 @@ async function findSameOrigin(tx: Transaction, run: Run, diagnosis: Diagnosis): 
     // With one origin and two failures, the other run's patch may not reach this one.
     const isAnswered =
       incident.origins?.includes(origins[0] ?? '') ||
-      getDiagnosis(other)?.extent?.covers.includes(diagnosis.symptom?.node ?? '') ||
+      latestFindings(other)?.extent?.covers.includes(diagnosis.symptom?.node ?? '') ||
       (report?.outcome === 'escalate' && !report.patch);
     if (isAnswered) return other;
   }

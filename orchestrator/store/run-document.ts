@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { stateFolder } from '../config/home.js';
-import type { Run } from './run.js';
+import { latestFindings, type Run } from './run.js';
 
 /** What `--json` and the HTTP API give for each run of a list. */
 export function runSummary(run: Run) {
@@ -27,7 +27,7 @@ export function runDocument(run: Run) {
     // A script that looks for the fix finds it where it always was.
     branch: sameAs?.branch,
     pull_request_url: sameAs?.pull_request_url,
-    ...(run.state === 'ended' ? run.report : run.checkpoint),
+    ...latestFindings(run),
     // `midwatch runs proof` gives it, with what has happened since.
     record: undefined,
     caveats: run.request.caveats,

@@ -8,7 +8,14 @@ import {
   type Stop,
 } from '../../lib/contracts/run-report.js';
 import { type Lease, NO_LEASE } from './lease.js';
-import { buildStoppedReport, type Destination, newRunId, type Run, type RunRequest } from './run.js';
+import {
+  buildStoppedReport,
+  countUsedTurns,
+  type Destination,
+  newRunId,
+  type Run,
+  type RunRequest,
+} from './run.js';
 import { destinationColumns, IS_LISTED_RUN, IS_SERVICE_RUN, iso, parseRun, type Tables } from './tables.js';
 
 export interface StoredEvent {
@@ -200,15 +207,13 @@ export class RunStore {
 
   private stopping(run: Run, stop: Stop, mayRequeue?: MayRequeue): Change {
     if (stop.reason !== 'deployment' || !mayRequeue?.(run)) return this.ending(buildStoppedReport(run, stop));
-    // Model requests that were all rejected do not count as turns.
-    const turns = run.spent.cost_usd === 0 ? 0 : run.spent.turns;
     return {
       state: 'queued',
       started_at: null,
       launched_at: null,
       pod: null,
       fault: JSON.stringify(stop.message),
-      turns,
+      turns: countUsedTurns(run),
     };
   }
 

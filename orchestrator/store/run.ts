@@ -42,6 +42,16 @@ export type RunningRun = RunBase & { state: 'running'; started_at: string };
 export type EndedRun = RunBase & { state: 'ended'; ended_at: string; report: Report };
 export type Run = (RunBase & { state: 'queued' }) | RunningRun | EndedRun;
 
+/** Until the run ends, what it had found at its last checkpoint. */
+export function latestFindings(run: Run): (Diagnosis & Partial<Report>) | undefined {
+  return run.state === 'ended' ? run.report : run.checkpoint;
+}
+
+/** Model requests that were all rejected do not count as turns. */
+export function countUsedTurns({ spent }: Run): number {
+  return spent.cost_usd === 0 ? 0 : spent.turns;
+}
+
 /** Sorts by time, and is valid in a branch name and in a Kubernetes name. */
 export function newRunId(now: number): string {
   const suffix = randomInt(36 ** 5);

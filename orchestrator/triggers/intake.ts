@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { type Config, getWorkflow } from '../config/config.js';
+import { toCause } from '../incidents/cause.js';
 import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
 import { groupFailures, listAlertKeys } from '../incidents/grouping.js';
 import { toPipelineInvocation } from '../incidents/invocation.js';
@@ -31,7 +32,7 @@ export function createIntake(
     const body = JSON.stringify(trigger);
     const { pipeline_id } = trigger;
     const scope = hashScope(getWorkflow(config, trigger.workflow).name, pipeline_id);
-    const incident_keys = listAlertKeys(scope, trigger.failures);
+    const incident_keys = listAlertKeys(scope, trigger.failures.map(toCause));
     return inBatch({ trigger_id: id, pipeline_id, incident_keys }, async (tx) => {
       const earlier = tx.findTrigger(id);
       if (earlier) {

@@ -1,4 +1,5 @@
 import { type Consumer, IMPACTS, type Replay, type Severity } from '../../../lib/contracts/proof.js';
+import { isFlagged } from '../../../lib/summary/proof.js';
 import { hasLabel, isCertified } from '../../lineage/labels.js';
 import { type ConsumerReads, type ProjectTables } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
@@ -116,7 +117,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
   for (const reader of outside.assessed)
     assessed.push({ ...reader, reads: [], queries: [], errors: [], undeclared: [] });
 
-  const impacted = assessed.filter(({ impact }) => impact === 'broken' || impact === 'distorted');
+  const impacted = assessed.filter(isFlagged);
   // A later difference is a finding at its origin already.
   const impactedToday = impacted.filter(({ isLater }) => !isLater);
   const altered = [...effects.filter(altersData).map(({ node }) => node), ...gone];

@@ -1,4 +1,5 @@
 // A consumer that reads the same values today is not safe if a later load or a full rebuild changes them.
+import { isFlagged } from '../../../lib/summary/proof.js';
 import { count } from '../../../lib/util/text.js';
 import type { ConsumerRead } from '../../lineage/reads.js';
 import type { MeasuredChange } from '../evidence.js';
@@ -15,7 +16,7 @@ export function withLaterImpact(
   reads: ConsumerRead[],
   isOwnTable = false,
 ): Assessment {
-  if (today.impact === 'broken' || today.impact === 'distorted') return today;
+  if (isFlagged(today)) return today;
   const later = reads.flatMap((read) => assessLaterRead(measured, read, isOwnTable) ?? []);
   return worstAssessment([today, ...later]) ?? today;
 }

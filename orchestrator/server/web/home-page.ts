@@ -2,13 +2,14 @@ import { html } from 'hono/html';
 import { clip, count, number } from '../../../lib/util/text.js';
 import type { WorkGroup, WorkList, WorkQuery } from '../../store/open-work.js';
 import type { Pause } from '../../store/run-views.js';
+import { latestFindings } from '../../store/run.js';
 import { hashParts } from '../../store/tables.js';
 import { span } from '../scorecard/tables.js';
 import type { Page } from './layout.js';
 import { type Content, formatQuery, list, mark, note, section, when, words } from './parts.js';
 import { describePause } from './pause.js';
 import { runHeading } from './runs-page.js';
-import { describeOwner, findProblem, hasFailedSinceDecision, latestFindings } from './status.js';
+import { describeOwner, findProblem, hasFailedSinceDecision } from './status.js';
 
 const HEADINGS: Record<WorkGroup, string> = {
   worse: 'Worse after a merge',

@@ -1,7 +1,6 @@
 // A run's status, in words.
 import type { Verdict } from '../../../lib/contracts/proof.js';
-import type { Diagnosis, Report } from '../../../lib/contracts/run-report.js';
-import { getRunMode, type Run } from '../../store/run.js';
+import { getRunMode, latestFindings, type Run } from '../../store/run.js';
 import type { Status } from '../../store/run-status.js';
 import type { RunFilter, RunStatus } from '../../store/run-views.js';
 import type { Tone } from './parts.js';
@@ -65,11 +64,6 @@ export function describeStatus({ run, status }: RunStatus): Label {
   const [tone, label] = STATUSES[status];
   const verdict = (status === 'pull_request' || status === 'updated') && latestFindings(run)?.verdict;
   return verdict ? [VERDICT_TONES[verdict], label + QUALIFIERS[verdict]] : [tone, label];
-}
-
-/** Until the run ends, what it had found at its last checkpoint. */
-export function latestFindings(run: Run): (Diagnosis & Partial<Report>) | undefined {
-  return run.state === 'ended' ? run.report : run.checkpoint;
 }
 
 export function describeKind(run: Run): string {

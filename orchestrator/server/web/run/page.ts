@@ -1,7 +1,7 @@
 import { html } from 'hono/html';
 import { describeCost, type Saving, type ScanReport } from '../../../../lib/contracts/scan.js';
 import { clip, count, number } from '../../../../lib/util/text.js';
-import type { Run } from '../../../store/run.js';
+import { latestFindings, type Run } from '../../../store/run.js';
 import type { StoredEvent } from '../../../store/run-store.js';
 import type { RunView } from '../../../store/run-views.js';
 import { money, span } from '../../scorecard/tables.js';
@@ -21,7 +21,7 @@ import {
   words,
 } from '../parts.js';
 import { runLine } from '../runs-page.js';
-import { describeKind, describeRun, describeStatus, latestFindings } from '../status.js';
+import { describeKind, describeRun, describeStatus } from '../status.js';
 import { blastRadius } from './blast-radius.js';
 import type { ServerAddress } from './commands.js';
 import { diff } from './diff.js';

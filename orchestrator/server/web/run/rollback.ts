@@ -1,8 +1,8 @@
 import type { RollbackStep } from '../../../../lib/contracts/proof.js';
 import { orderRollback } from '../../../../lib/summary/rollback.js';
+import { latestFindings } from '../../../store/run.js';
 import type { RunView } from '../../../store/run-views.js';
 import { command, type Content, headed, list, note, section, words } from '../parts.js';
-import { latestFindings } from '../status.js';
 import { findProposer, revertCommand, type ServerAddress } from './commands.js';
 
 export function rollback(server: ServerAddress, view: RunView): Content {
