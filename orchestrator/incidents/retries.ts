@@ -34,7 +34,7 @@ export function planRetry(tx: Transaction, incident: Incident, run: EndedRun): v
       "midwatch will not try again: this incident's runs have used up its max_turns or max_cost_usd. An alert from a new commit gets a new run.";
     return addUpdate(incident, { id: 'no-budget', text, is_urgent: Boolean(incident.retries) });
   }
-  const { retries = 0 } = incident;
+  const retries = (incident.retries ??= 0);
   const { recheck_minutes } = tx.limits;
   allowRetryOnAlert(tx, incident);
   const onAlert = `when an alert comes ${count(recheck_minutes, 'minute')} or more after the last try`;

@@ -153,11 +153,12 @@ export class IncidentStore {
 
   /** When it is due a retry or a recheck. */
   private recheckAt(incident: Incident): string | null {
-    const { doubted_at, is_busy, rechecked_at, closed, retry_at, alert_retries_at } = incident;
+    const { doubted_at, is_busy, rechecked_at, closed, retry_at, alert_retries_at, retries } = incident;
     // The success of one node says nothing about the alerts that joined on a guess.
     if (is_busy || (closed && closed !== 'success')) return null;
-    // The next try sees all that a recheck would.
-    if (retry_at || alert_retries_at || !doubted_at) return retry_at ?? null;
+    // After a run that could not finish, the next try sees all that a recheck would.
+    const awaitsRetry = alert_retries_at && retries !== undefined;
+    if (awaitsRetry || !doubted_at) return retry_at ?? null;
     return iso(rechecked_at ? Date.parse(rechecked_at) + this.limits.recheck_minutes * MINUTE_MS : this.now);
   }
 }

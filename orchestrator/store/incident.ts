@@ -55,7 +55,7 @@ export const factsSchema = z.object({
   retry_at: z.string().optional(),
   /** Its latest run gave no answer of its own. From when an alert queues another. */
   alert_retries_at: z.string().optional(),
-  /** How many runs have followed one that could not finish. */
+  /** Set while its runs cannot finish: how many have followed the first. */
   retries: z.number().optional(),
   /** How the run before its latest ended, if the latest is another try. */
   last_outcome: z.string().optional(),

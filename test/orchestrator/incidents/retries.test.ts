@@ -83,6 +83,14 @@ describe.each(STORES)('a run that could not finish, on %s', (store) => {
     expect((await updates()).at(-1)).toMatchObject({ text: expect.stringContaining('will not try again') });
   });
 
+  it('is no reason to skip the recheck of a guess once a later try has answered', async () => {
+    const { stop, wait, send, finish, launched, latest } = await start();
+    await stop().then(() => wait(1));
+    await finish(latest(), { outcome: 'retry' });
+    await send({ failures: [{ node: 'users', error: 'No column "total"' }] });
+    expect(launched.map(({ mode }) => mode)).toEqual([undefined, undefined, 'recheck']);
+  });
+
   it('is not tried again once the pipeline has passed', async () => {
     const { stop, wait, send } = await start();
     await stop();
