@@ -18,6 +18,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 /** `pythons` are the oldest and the newest supported minor version of Python 3. */
 const ENVIRONMENTS = {
   venv: { pythons: [10, 13], packages: ['dbt-core==1.11.16', 'dbt-duckdb==1.11.1', 'duckdb==1.5.6'] },
+  postgres: { pythons: [10, 13], packages: ['dbt-core==1.11.16', 'dbt-postgres==1.11.0'] },
   oldest: { pythons: [10, 12], packages: ['dbt-core==1.8.10', 'dbt-duckdb==1.8.4', 'duckdb==1.1.3'] },
   older: { pythons: [10, 12], packages: ['dbt-core==1.9.11', 'dbt-duckdb==1.9.6', 'duckdb==1.3.2'] },
   newest: {

@@ -20,7 +20,7 @@ export function ansiName({ database, schema, name }: Relation): string {
 }
 
 /** For messages. */
-export function shortName({ schema, name }: Relation): string {
+export function shortName({ schema, name }: Omit<Relation, 'database'> & Partial<Relation>): string {
   return `${schema}.${name}`;
 }
 

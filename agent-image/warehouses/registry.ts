@@ -7,10 +7,11 @@ import {
 } from '../pipelines/dbt/profile.js';
 import type { Driver, WarehouseLocation } from './driver.js';
 import { duckdb } from './duckdb/driver.js';
+import { postgres } from './postgres/driver.js';
 import { snowflake } from './snowflake/driver.js';
 
 /** By the ids of lib/warehouses/registry.ts. */
-export const DRIVERS: Record<string, Driver> = { duckdb, snowflake };
+export const DRIVERS: Record<string, Driver> = { duckdb, postgres, snowflake };
 
 /** Parses SQL for `check --no-data` when no warehouse is configured. Nothing runs on it. */
 export const NEUTRAL_DRIVER = duckdb;

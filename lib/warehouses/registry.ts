@@ -1,9 +1,10 @@
 import { duckdb } from './duckdb/index.js';
+import { postgres } from './postgres/index.js';
 import { accessSchema } from './snowflake/access.js';
 import { snowflake } from './snowflake/index.js';
 import type { WarehouseType } from './warehouse-type.js';
 
-export const WAREHOUSE_TYPES: WarehouseType[] = [duckdb, snowflake];
+export const WAREHOUSE_TYPES: WarehouseType[] = [duckdb, postgres, snowflake];
 
 /** The keys of a run spec's pipeline that say how to reach a warehouse. Absent: the defaults. */
 export const warehouseAccessShape = { snowflake: accessSchema.optional() };

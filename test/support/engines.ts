@@ -5,6 +5,7 @@ import { SnowflakeWarehouse } from '../../agent-image/warehouses/snowflake/snowf
 import { readPrivateKey } from '../../lib/warehouses/snowflake/access.js';
 import { type Login, Session } from '../../lib/warehouses/snowflake/session.js';
 import { type Release, runOn, sandboxOn } from './duckdbs.js';
+import { newProduction } from './postgres-production.js';
 import { tempDir } from './repo.js';
 import { grantRepairAccess, startSnowflake } from './snowflake.js';
 
@@ -30,6 +31,16 @@ async function duckdb(release: Release, sharedFromBytes?: number): Promise<Engin
         warehouse: await sandboxOn(release, file, { sharedFromBytes }),
         production: (query) => runOn(release, file, '', query),
       };
+    },
+    close: async () => {},
+  };
+}
+
+async function postgres(): Promise<Engine> {
+  return {
+    async open(statements) {
+      const production = await newProduction(statements);
+      return { warehouse: (await production.openSandbox()).warehouse, production: production.query };
     },
     close: async () => {},
   };
@@ -106,4 +117,5 @@ export const ENGINES: [string, () => Promise<Engine>][] = [
   ["dbt's newest DuckDB", () => duckdb('newest')],
   ['the Snowflake mock', mocked],
 ];
+if (process.env.TEST_POSTGRES_URL) ENGINES.push(['PostgreSQL', postgres]);
 if (process.env.TEST_SNOWFLAKE_ACCOUNT) ENGINES.push(['a live Snowflake account', live]);

@@ -8,7 +8,7 @@ import { postgresFolder, startPostgres } from './postgres.js';
 
 /** Whatever could lead a test to a real service, or to the developer's own projects. */
 const REAL_SETTINGS =
-  /^(ANTHROPIC|MIDWATCH|GITHUB|GH|SLACK|SMTP|SNOWFLAKE|DATAHUB|MOTHERDUCK|AWS|DBT)_|^(SSH_AUTH_SOCK|GIT_(DIR|WORK_TREE|INDEX_FILE))$/i;
+  /^(ANTHROPIC|MIDWATCH|GITHUB|GH|SLACK|SMTP|SNOWFLAKE|DATAHUB|MOTHERDUCK|AWS|DBT)_|^PG|^(SSH_AUTH_SOCK|GIT_(DIR|WORK_TREE|INDEX_FILE))$/i;
 const GITEA_PREFIX = join(packageRoot, '.cache', 'gitea');
 const GITEA = join(GITEA_PREFIX, 'bin', 'gitea');
 
@@ -16,7 +16,7 @@ const GITEA = join(GITEA_PREFIX, 'bin', 'gitea');
 export default async function setup(): Promise<() => void> {
   const dbt = install();
   install('snowflake');
-  const others = ['oldest', 'older', 'newest'].map((name) => [name, install(name)]);
+  const others = ['oldest', 'older', 'newest', 'postgres'].map((name) => [name, install(name)]);
   reportMissing();
   if (canProvideGitea()) provideGitea();
   const programs = postgresFolder();
