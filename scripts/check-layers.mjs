@@ -54,8 +54,8 @@ const splitPath = (file) => file.replace(/\.[jt]s$/, '').split('/');
 
 /** Why `file` may not import `target`, if it may not. */
 function importProblem(file, target) {
-  const [pack, entry, inner] = splitPath(file);
-  const [targetPack, targetEntry, targetInner, ...deeper] = splitPath(target);
+  const [pack, entry] = splitPath(file);
+  const [targetPack, targetEntry] = splitPath(target);
   if (pack !== targetPack) {
     if (!MAY_IMPORT[pack].includes(targetPack)) return `${pack} may not import ${targetPack}`;
   } else if (ORDER[pack]?.indexOf(targetEntry) > ORDER[pack]?.indexOf(entry)) {
@@ -64,10 +64,10 @@ function importProblem(file, target) {
 
   if (entry === 'drill' && targetPack === 'agent-image' && GRADED.includes(targetEntry))
     return `a drill grades ${targetEntry}, and may not use it`;
-  const isOneWarehouse = targetEntry === 'warehouses' && deeper.length > 0;
-  const isItsOwn = entry === 'warehouses' && (inner === targetInner || inner === 'registry');
-  if (isOneWarehouse && !isItsOwn && !posix.basename(file).includes(targetInner))
-    return `only warehouses/registry.ts and ${targetInner}'s own files may import warehouses/${targetInner}`;
+  const [, warehouse] = /\/warehouses\/([^/]+)\//.exec(target) ?? [];
+  const [, owner] = /\/warehouses\/([^/.]+)/.exec(file) ?? [];
+  if (warehouse && ![warehouse, 'registry'].includes(owner) && !posix.basename(file).includes(warehouse))
+    return `only warehouses/registry.ts and ${warehouse}'s own files may import warehouses/${warehouse}`;
   return undefined;
 }
 

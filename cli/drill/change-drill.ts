@@ -52,6 +52,9 @@ export function listChanges(code: Code, seed: number): Kind<Change>[] {
 }
 
 export class ChangeDrill {
+  /** The descriptions of the changes that failed today's build. */
+  readonly unbuilt = new Set<string>();
+
   private constructor(
     private readonly today: State,
     private readonly comparisons: Comparison[],
@@ -87,7 +90,10 @@ export class ChangeDrill {
     for (const [at, { rows, from, expected }] of this.comparisons.entries()) {
       await commitChange(copy, edit, from);
       const build = await copy.build(expected);
-      if (at === 0 && build.failures.length > 0) return undefined;
+      if (at === 0 && build.failures.length > 0) {
+        this.unbuilt.add(edit.description);
+        return undefined;
+      }
       const differences = await compare(copy, build, expected);
       if (differences.length === 0) continue;
       [differs, problem] = [rows, describe(differences)];

@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdir, mkdtemp, readdir, realpath, rm } from 'node:fs/promises';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -10,6 +11,7 @@ import { redact, redactAll } from '../../lib/util/secrets.js';
 import { count, shellQuote } from '../../lib/util/text.js';
 import { parseNumber, type RunOptions, withWarehouseOptions } from '../shared/options.js';
 import { dollars, onInterrupt, print, printJson, progressPrinter } from '../shared/terminal.js';
+import { Cleanup } from './cleanup.js';
 import { findOriginal, type Original } from './copy/original.js';
 import type { Differs } from './grades.js';
 import { Midwatch } from './midwatch.js';
@@ -117,7 +119,6 @@ async function drillProject(original: Original, options: DrillOptions): Promise<
   const jobs = options.case ? 1 : (options.jobs ?? Math.min(4, availableParallelism()));
   const [progress, started, stop] = [progressPrinter(), Date.now(), new AbortController()];
   const say = (message: string) => progress(redact(message));
-  const midwatch = new Midwatch(original, stop.signal, budget);
   const findings: Findings = {
     faults: [],
     changes: [],
@@ -128,11 +129,14 @@ async function drillProject(original: Original, options: DrillOptions): Promise<
   const folder = await realpath(
     await (stage ? makeEmptyFolder(stage, original) : mkdtemp(join(tmpdir(), 'midwatch-'))),
   );
+  const cleanup = new Cleanup(stage ? undefined : folder);
+  const midwatch = new Midwatch(original, stop.signal, cleanup, budget);
   const stopListening = onInterrupt(async (by) => stop.abort(new Error(`Cancelled by ${by}.`)));
   let drill: Drill | undefined;
   try {
     drill = await Drill.open({ original, seed, folder, jobs, signal: stop.signal, say });
-    if (stage) return await stageCase(drill, options, midwatch);
+    findings.notes.push(...drill.notes);
+    if (stage) return await stageCase(drill, options, midwatch, stop.signal);
     await (options.case
       ? drill.runOne(options.case, midwatch, findings)
       : drill.run(midwatch, { faults, changes, differs: options.differs }, findings));
@@ -142,10 +146,10 @@ async function drillProject(original: Original, options: DrillOptions): Promise<
     findings.notes.push(`The drill did not finish: ${errorMessage(cause)}`);
     process.exitCode = 1;
   } finally {
-    drill?.close();
     stop.abort();
-    await midwatch.ended();
+    await Promise.all([drill?.close(), midwatch.ended()]);
     if (!stage) await rm(folder, { recursive: true, force: true, maxRetries: 5 });
+    await cleanup.end();
     stopListening();
   }
 
@@ -192,6 +196,7 @@ async function stageCase(
   drill: Drill,
   { case: id = '', json }: DrillOptions,
   midwatch: Midwatch,
+  signal: AbortSignal,
 ): Promise<void> {
   const { copy, command, description } = await drill.stage(id);
   const { args, env } = await midwatch.prepare(copy, command);
@@ -201,9 +206,12 @@ async function stageCase(
     ...args.map(shellQuote),
   ].join(' ');
   if (json)
-    printJson({ id, description, project: copy.projectDir, warehouse: copy.warehouse.file(), command: line });
+    printJson({ id, description, project: copy.projectDir, warehouse: copy.warehouse.location, command: line });
   else
     print(
-      `\n${id}: ${description}\nThe project is in ${copy.projectDir}, and its warehouse is ${copy.warehouse.file()}. To ask midwatch:\n\n${line}`,
+      `\n${id}: ${description}\nThe project is in ${copy.projectDir}, and its warehouse is ${copy.warehouse.location}. To ask midwatch:\n\n${line}`,
     );
+  if (!copy.warehouse.isTemporary || signal.aborted) return;
+  console.error('\nThe warehouse runs until you press Ctrl-C here, and is then removed.');
+  await once(signal, 'abort');
 }

@@ -12,6 +12,7 @@ import { SYSTEM_VARIABLES } from '../../lib/util/git.js';
 import { packageRoot } from '../../lib/util/paths.js';
 import { isReservedVariable, pickVariables } from '../../lib/util/secrets.js';
 import { inTurns } from '../../lib/util/turns.js';
+import type { Cleanup } from './cleanup.js';
 import { MAIN } from './copy/checkout.js';
 import type { Copy } from './copy/copy.js';
 import type { Original } from './copy/original.js';
@@ -51,6 +52,7 @@ export class Midwatch implements Subject {
   constructor(
     private readonly original: Original,
     private readonly signal: AbortSignal,
+    private readonly cleanup: Cleanup,
     private budget = 0,
   ) {
     this.maxRunCost = Math.min(original.spec.max_cost_usd, budget || Infinity);
@@ -108,10 +110,10 @@ export class Midwatch implements Subject {
         '--config',
         copy.folder,
         ...(command === 'check' ? ['--base', MAIN, '--head', CHANGE_BRANCH] : []),
-        ...(kind === 'dbt' ? ['--profiles-dir', copy.folder] : ['--warehouse', copy.warehouse.file()]),
+        ...(kind === 'dbt' ? ['--profiles-dir', copy.folder] : ['--warehouse', copy.warehouse.location]),
         ...(failure.vars ? ['--vars', JSON.stringify(failure.vars)] : []),
       ],
-      env: { MIDWATCH_HOME: home, TMPDIR: temporary, DBT_TARGET_PATH: join(copy.folder, 'target') },
+      env: { ...copy.warehouse.variables, MIDWATCH_HOME: home, TMPDIR: temporary, DBT_TARGET_PATH: join(copy.folder, 'target') },
     };
   }
 
@@ -125,11 +127,12 @@ export class Midwatch implements Subject {
     const variables = this.original.spec.pipeline.variables.filter(
       (name) => !isReservedVariable(name) && name !== 'DBT_TARGET',
     );
-    const inherited = pickVariables([...SYSTEM_VARIABLES, ...variables, 'MIDWATCH_DBT', 'MIDWATCH_DUCKDB']);
+    const inherited = pickVariables([...SYSTEM_VARIABLES, ...variables, ...this.original.production.settings, 'MIDWATCH_DBT']);
     this.signal.throwIfAborted();
     const child = spawn(process.execPath, [join(packageRoot, 'dist/cli/main.js'), ...args, '--json'], {
       env: { ...inherited, ...env, ...access },
     });
+    this.cleanup.watch(child);
     // It cleans up after SIGTERM, so its end is awaited even then.
     const stop = () => child.kill();
     this.signal.addEventListener('abort', stop);

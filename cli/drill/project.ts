@@ -2,8 +2,10 @@
 
 export interface Column {
   name: string;
-  /** As DuckDB spells it, such as `DECIMAL(10,2)`. */
+  /** The same on every warehouse, such as `VARCHAR`, `DOUBLE` or `DECIMAL(10,2)`. */
   type: string;
+  /** As the warehouse names it. */
+  sqlType: string;
 }
 
 export interface Model {
@@ -28,6 +30,8 @@ export interface Code {
   files: Map<string, string>;
   /** Its own SQL models, each after those that it reads. Every `file` is in `files`. */
   models: Model[];
+  /** How its warehouse writes the day of the week. */
+  dayOfWeek: (time: string) => string;
 }
 
 /** One edit to the code. */

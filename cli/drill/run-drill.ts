@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { UsageError } from '../../lib/util/errors.js';
-import { count } from '../../lib/util/text.js';
+import { clip, count } from '../../lib/util/text.js';
 import { ChangeDrill, listChanges, proposeChange } from './change-drill.js';
 import { Copy, SlowBuild } from './copy/copy.js';
 import type { Original } from './copy/original.js';
@@ -15,6 +15,7 @@ import { allEnded, findCase, runCases, toCase } from './schedule.js';
 
 /** A build is stopped once it has taken both this long, and so many times as long as the healthy project's. */
 const SLOW_BUILD = { seconds: 60, times: 10 };
+const MAX_LIST_LENGTH = 300;
 
 export interface Plan {
   original: Original;
@@ -44,12 +45,22 @@ export class Drill {
     );
     const open = (at: number) => Copy.open(original, folder, join(folder, `copy-${at + 1}`), signal);
     const copies: [Copy, ...Copy[]] = [await open(0)];
-    while (copies.length < jobs) copies.push(await open(copies.length));
-    const started = Date.now();
-    const healthy = await buildHealthy(copies[0], original, folder);
-    const seconds = Math.ceil((Date.now() - started) / 1000);
-    for (const copy of copies) copy.maxSeconds = Math.max(SLOW_BUILD.seconds, SLOW_BUILD.times * seconds);
-    return new Drill(plan, copies, healthy);
+    try {
+      while (copies.length < jobs) copies.push(await open(copies.length));
+      const started = Date.now();
+      const healthy = await buildHealthy(copies[0], original, folder);
+      const seconds = Math.ceil((Date.now() - started) / 1000);
+      for (const copy of copies) copy.maxSeconds = Math.max(SLOW_BUILD.seconds, SLOW_BUILD.times * seconds);
+      return new Drill(plan, copies, healthy);
+    } catch (error) {
+      await closeAll(copies);
+      throw error;
+    }
+  }
+
+  /** How the copy differs from production. */
+  get notes(): string[] {
+    return this.healthy.notes;
   }
 
   /** Adds each result to `findings` as it comes, so that an interrupted drill keeps them. */
@@ -97,6 +108,10 @@ export class Drill {
         onResult: collect('Change', findings.changes, counts.changes),
       });
 
+    findings.notes.push(
+      ...describeSkipped('fault', 'that the warehouse would not stage', faults?.unstaged),
+      ...describeSkipped('change', "that failed today's build", changes?.unbuilt),
+    );
     if (healthy.inputs.length === 0)
       findings.notes.push(
         'The project reads no source table or seed with rows, so there were no upstream faults and no later rows.',
@@ -135,8 +150,8 @@ export class Drill {
     return { copy, command: 'fix', description: describeFaults(faults) };
   }
 
-  close(): void {
-    for (const copy of this.copies) copy.close();
+  close(): Promise<void> {
+    return closeAll(this.copies);
   }
 
   private async find(id: string) {
@@ -160,6 +175,16 @@ export class Drill {
   private prepareChanges(copy: Copy): Promise<ChangeDrill> {
     return ChangeDrill.prepare(copy, this.healthy, this.plan.seed, this.plan.folder);
   }
+}
+
+async function closeAll(copies: Copy[]): Promise<void> {
+  await Promise.all(copies.map((copy) => copy.close()));
+}
+
+function describeSkipped(noun: string, reason: string, descriptions = new Set<string>()): string[] {
+  if (descriptions.size === 0) return [];
+  const list = clip([...descriptions].sort().join('; '), MAX_LIST_LENGTH);
+  return [`Skipped ${count(descriptions.size, noun)} ${reason}: ${list}`];
 }
 
 function unusable(id: string): UsageError {

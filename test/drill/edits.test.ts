@@ -22,6 +22,7 @@ function codeOf(sql: string, model: Partial<Model> = {}, others: Record<string, 
   return {
     kind: sql.startsWith('create') ? 'sql' : 'dbt',
     path: '.',
+    dayOfWeek: (time) => `dayofweek(${time})`,
     files: new Map(Object.entries({ [FILE]: sql, ...others })),
     models: [{ name: 'loans', file: FILE, ...defaults, ...model }],
   };

@@ -177,7 +177,7 @@ describe('a fault', () => {
     const { grade, missing_test } = await run(fault, { root_cause: 'never asked' });
     expect({ grade, description: missing_test.description }).toEqual({ grade: 'unnoticed', description });
     expect(await runSql(production.warehouse, '', missing_test.sql)).toEqual([]);
-    expect(await runSql(copy.warehouse.file(), '', missing_test.sql)).not.toEqual([]);
+    expect(await runSql(copy.warehouse.location, '', missing_test.sql)).not.toEqual([]);
   });
 });
 

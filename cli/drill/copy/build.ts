@@ -33,6 +33,8 @@ export interface Build {
 }
 
 export interface Builder {
+  /** The names of the tables, where templates may compute them. It needs no warehouse. */
+  listNames(): Promise<string[]>;
   build(options?: { fullRefresh?: boolean }): Promise<Build>;
   /** Runs a source's freshness rule, and says whether it failed. */
   isStale(source: Table): Promise<boolean>;

@@ -2,11 +2,10 @@ import { join } from 'node:path';
 import { handover, type Job } from '../../../agent-image/job.js';
 import { installPackages } from '../../../agent-image/pipelines/dbt/packages.js';
 import { DbtWorker } from '../../../agent-image/pipelines/dbt/worker.js';
-import { ansiName, literal } from '../../../agent-image/sql/names.js';
+import type { WarehouseCopy } from '../warehouses/warehouse.js';
 import type { Build, Builder, Table } from './build.js';
 import { CheckoutCopy } from './checkout.js';
 import { dbtBuilder, writeProfile } from './dbt-builder.js';
-import { WarehouseCopy } from './duckdb-files.js';
 import { folderBuilder } from './folder-builder.js';
 import type { Original } from './original.js';
 
@@ -38,7 +37,7 @@ export class Copy {
 
   /** `folder` is inside `root`, which holds all of the drill's files. */
   static async open(original: Original, root: string, folder: string, signal: AbortSignal): Promise<Copy> {
-    const { spec, production, commit, kind } = original;
+    const { spec, production, profile, commit, kind } = original;
     const { repo, path } = spec.pipeline;
     const job: Job = { spec, workDir: folder, signal, report: async () => {} };
     const checkout = await CheckoutCopy.clone(repo, handover(folder).tree, path, commit);
@@ -50,10 +49,9 @@ export class Copy {
       const stoppable = { ...job, signal: AbortSignal.any([signal, stop.signal]) };
       const worker = kind === 'dbt' ? await DbtWorker.open(stoppable, join(folder, 'dbt')) : undefined;
       const folders = { folder: join(folder, 'warehouse'), allowed: root, cwd: projectDir };
-      const warehouse = await WarehouseCopy.open(production, folders, stoppable.signal, worker?.dbt);
+      const warehouse = await production.openCopy(folders, stoppable.signal, worker?.dbt);
       if (!worker) return { warehouse, builder: folderBuilder(checkout, warehouse, path), stop };
 
-      const { profile } = production;
       await writeProfile(folder, profile, warehouse.target());
       const targetDir = join(folder, 'target');
       const builder = await dbtBuilder({
@@ -73,6 +71,14 @@ export class Copy {
     return this.programs.warehouse;
   }
 
+  /** Returns how the copy differs from production, a sentence each. */
+  copyProduction(): Promise<string[]> {
+    return this.warehouse.copyProduction(async () => {
+      const code = await this.checkout.readCode();
+      return [...code.values(), ...(await this.programs.builder.listNames())].join('\n');
+    });
+  }
+
   async build(options?: { fullRefresh?: boolean }): Promise<Build> {
     const { builder, stop } = this.programs;
     const { maxSeconds } = this;
@@ -80,6 +86,7 @@ export class Copy {
     const [result] = await Promise.allSettled([builder.build(options)]);
     clearTimeout(timer);
     if (stop.signal.aborted) {
+      await this.warehouse.close();
       this.programs = await this.start();
       throw new SlowBuild(
         `A build took over ${maxSeconds} seconds. Run the drill on a less busy machine, or with --jobs 1.`,
@@ -106,17 +113,17 @@ export class Copy {
 
   /** Runs SQL that writes to these tables. A seed is loaded from its file on every run, so its file is written too. */
   async load(scripts: string[], tables: Table[]): Promise<void> {
-    const exports = tables.flatMap(({ kind, relation, file }) =>
-      kind === 'seed' && relation && file
-        ? `copy ${ansiName(relation)} to ${literal(join(this.checkout.root, file))} (format csv, header)`
-        : [],
+    await this.warehouse.load(
+      scripts,
+      tables.flatMap(({ relation }) => relation ?? []),
     );
-    await this.warehouse.connect(async (connection) => {
-      for (const script of [...scripts, ...exports]) await connection.run(script);
-    });
+    for (const { kind, relation, file } of tables)
+      if (kind === 'seed' && relation && file)
+        await this.warehouse.writeCsv(relation, join(this.checkout.root, file));
   }
 
-  close(): void {
+  close(): Promise<void> {
     this.programs.stop.abort();
+    return this.warehouse.close();
   }
 }

@@ -59,6 +59,16 @@ export async function dbtBuilder({
   );
 
   return {
+    async listNames() {
+      // If this fails, so does the build, which says why.
+      if ((await invoke('parse')).code !== 0) return [];
+      const { sources, nodes } = manifestSchema.parse(
+        JSON.parse(await readFile(join(targetDir, 'manifest.json'), 'utf8')),
+      );
+      return [sources, nodes]
+        .flatMap((group) => Object.values(group))
+        .flatMap(({ relation_name, raw_code }) => [relation_name ?? '', raw_code ?? '']);
+    },
     async build({ fullRefresh } = {}) {
       await Promise.all(artifacts.map((file) => rm(file, { force: true })));
       const { code, error, output } = await invoke('build', ...(fullRefresh ? ['--full-refresh'] : []));

@@ -1,12 +1,13 @@
 import { faultName, listFaults } from '../../../agent-image/pipelines/pipeline.js';
 import { loadFolder, runFolder } from '../../../agent-image/pipelines/sql-folder/run-folder.js';
 import { shortName } from '../../../agent-image/sql/names.js';
+import type { WarehouseCopy } from '../warehouses/warehouse.js';
 import type { Builder } from './build.js';
 import type { CheckoutCopy } from './checkout.js';
-import type { WarehouseCopy } from './duckdb-files.js';
 
 export function folderBuilder(checkout: CheckoutCopy, warehouse: WarehouseCopy, path: string): Builder {
   return {
+    listNames: async () => [],
     async build() {
       const folder = await loadFolder(checkout.root, path, await checkout.listFiles(), warehouse);
       const build = await warehouse.connect((connection) => runFolder(folder, connection));

@@ -1,7 +1,7 @@
 import { ansiName, type Relation } from '../../../agent-image/sql/names.js';
 import { unlessSqlError } from '../../../agent-image/sandbox/warehouse.js';
-import type { Connection } from '../copy/duckdb-files.js';
 import type { Column } from '../project.js';
+import type { Connection } from '../warehouses/warehouse.js';
 
 const FAMILIES = {
   number: /^(U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(\d+, ?\d+\)|DOUBLE|FLOAT)$/,
@@ -23,7 +23,9 @@ export async function readColumns(
   connection: Connection,
   relation?: Relation,
 ): Promise<Column[] | undefined> {
-  return relation && (await unlessSqlError(connection.query(`from ${ansiName(relation)} limit 0`)))?.columns;
+  const result =
+    relation && (await unlessSqlError(connection.query(`select * from ${ansiName(relation)} limit 0`)));
+  return result?.columns.map(({ name, type }) => ({ name, type: connection.syntax.standardType(type), sqlType: type }));
 }
 
 export async function queryRow(connection: Connection, sql: string): Promise<(string | null)[]> {

@@ -1,16 +1,15 @@
 // The tables that the project reads and does not build, with the keys and dates that their rows show.
-import { catchSqlError } from '../../../agent-image/sandbox/warehouse.js';
 import {
   ansiName,
   ansiQuote,
-  literal,
   type Relation,
   sameName,
   sameRelation,
 } from '../../../agent-image/sql/names.js';
 import { type Build, findDownstream, isModel, type Table } from '../copy/build.js';
-import type { Connection } from '../copy/duckdb-files.js';
 import type { Column } from '../project.js';
+import type { Syntax } from '../warehouses/syntax.js';
+import type { Connection } from '../warehouses/warehouse.js';
 import { familyOf, isInteger, mentions, queryRow, readColumns } from './columns.js';
 
 export interface InputColumn extends Column {
@@ -29,6 +28,7 @@ export interface Input {
   relation: Relation;
   /** Quoted, for SQL. */
   sql: string;
+  syntax: Syntax;
   /** How many rows it has before the drill adds any. */
   rows: number;
   /** In production it is a view, so a table behind it still has its old rows. */
@@ -88,7 +88,11 @@ async function profile(
   described: Column[],
   code: string,
 ): Promise<Input> {
-  const counts = described.map(({ name }) => `count(distinct ${ansiQuote(name)})`);
+  const { syntax } = connection;
+  // Some types, such as JSON, have no equality.
+  const counts = described.map(
+    (column) => `count(distinct ${ansiQuote(column.name)}${familyOf(column) === 'other' ? '::varchar' : ''})`,
+  );
   const [rows = 0, ...distinct] = (
     await queryRow(connection, `select count(*), ${counts.join()} from ${names.sql}`)
   ).map(Number);
@@ -108,7 +112,8 @@ async function profile(
   return {
     ...names,
     rows,
-    wasView: await isView(connection, names.relation),
+    syntax,
+    wasView: (await queryRow(connection, syntax.findView(names.relation))).length > 0,
     columns,
     key: unique.find(({ name }) => KEY_NAME.test(name)) ?? unique.find((column) => column === columns[0]),
     time: TIME_NAMES.flatMap((pattern) => dates.filter(({ name }) => pattern.test(name)))[0] ?? dates[0],
@@ -145,29 +150,20 @@ export function isNew({ rows }: Input): string {
   return `rowid >= ${rows}`;
 }
 
-/** Replaces the table with this select list, and keeps the order of its rows. It keeps no constraint. */
-export function reshape({ sql }: Input, selectList: string, order = 'rowid'): string {
-  return `create or replace table ${sql} as select ${selectList} from ${sql} order by ${order}`;
+/** Every column, as a select list. `change` gives another item in a column's place, or none. */
+export function selectList(
+  { columns }: Input,
+  change: (column: InputColumn) => string | [] = ({ sql }) => sql,
+): string {
+  return columns.flatMap(change).join(', ');
 }
 
-async function isView(connection: Connection, { database, schema, name }: Relation): Promise<boolean> {
-  const matches = Object.entries({ database_name: database, schema_name: schema, view_name: name }).map(
-    ([column, value]) => `lower(${column}) = lower(${literal(value)})`,
-  );
-  return (await queryRow(connection, `from duckdb_views() where ${matches.join(' and ')}`)).length > 0;
+/** A select list in which one column has another value. */
+export function replacing(input: Input, column: InputColumn, value: string): string {
+  return selectList(input, ({ sql }) => (sql === column.sql ? `${value} as ${sql}` : sql));
 }
 
-/** Makes every input a plain table, which any fault can alter. */
-export async function makePlainTables(connection: Connection, inputs: Input[]): Promise<void> {
-  const refused = [];
-  for (const input of inputs) {
-    const error = await catchSqlError(
-      connection.run(`create or replace temp table plain as from ${input.sql};
-        drop ${input.wasView ? 'view' : 'table'} ${input.sql};
-        create table ${input.sql} as from temp.plain`),
-    );
-    if (error) refused.push(input);
-  }
-  // A table that a foreign key refers to can be dropped only after the table that has that key.
-  if (refused.length < inputs.length) await makePlainTables(connection, refused);
+/** Replaces the table with this select list, and keeps the order of its rows. */
+export function reshape({ sql, relation, syntax }: Input, list: string, order = 'rowid'): string {
+  return syntax.replaceTable(relation, `select ${list} from ${sql} order by ${order}`);
 }

@@ -1,8 +1,8 @@
 // Loads made-up rows, and keeps only those that the project's own tests accept.
 import { SqlError, unlessSqlError } from '../../../agent-image/sandbox/warehouse.js';
-import { ansiName } from '../../../agent-image/sql/names.js';
 import type { Copy, State } from '../copy/copy.js';
 import type { Healthy } from '../healthy.js';
+import type { Connection } from '../warehouses/warehouse.js';
 
 /** How many times the rows may be tried: as plain SQL, and then in a real build. */
 const QUICK_TRIES = 80;
@@ -53,20 +53,29 @@ export async function keepPassing(
   return pick(kept);
 }
 
-/** The compiled models and tests as one script, which runs many times faster than dbt. */
+/** The compiled models and tests as plain SQL, which runs many times faster than dbt. */
 async function prepareReplay(copy: Copy, { state, build }: Healthy): Promise<() => Promise<boolean>> {
-  const statements = [
-    ...build.tables.flatMap(({ kind, relation, sql }) =>
+  type Step = (connection: Connection) => Promise<boolean>;
+  const steps = [
+    ...build.tables.flatMap(({ kind, relation, sql }): Step | [] =>
       relation && sql && /^(table|incremental)$/.test(kind)
-        ? `create or replace table ${ansiName(relation)} as (${sql}\n)`
+        ? (connection) => connection.run(connection.syntax.replaceTable(relation, sql)).then(() => true)
         : [],
     ),
-    ...build.testQueries.map((sql) => `select error('rows') from (${sql}\n) limit 1`),
+    ...build.testQueries.map(
+      (sql): Step =>
+        async (connection) =>
+          (await connection.query(`select 1 from (${sql}\n) as failing limit 1`)).rows.length === 0,
+    ),
   ];
   await copy.restore(state);
-  const working: string[] = [];
+  const working: Step[] = [];
   await copy.warehouse.connect(async (connection) => {
-    for (const sql of statements) await unlessSqlError(connection.run(sql).then(() => working.push(sql)));
+    for (const step of steps) if (await unlessSqlError(step(connection))) working.push(step);
   });
-  return () => copy.warehouse.connect((connection) => connection.run(working.join(';\n'))).then(() => true);
+  return () =>
+    copy.warehouse.connect(async (connection) => {
+      for (const step of working) if (!(await step(connection))) return false;
+      return true;
+    });
 }

@@ -9,10 +9,13 @@ const UPDATED_SHARE = 0.02;
 /** A table with at most so many rows for each row of its parent holds that row's details, as an order's lines do. */
 const MAX_DETAILS = 5;
 
+/** A temporary table with the number of days by which new rows are later. */
+const SHIFT = 'midwatch_shift';
+
 const UNUSUAL_VALUES: Record<string, ((column: InputColumn) => string)[]> = {
   number: [() => '0', ({ sql }) => `-${sql} - 1`, ({ sql }) => `${sql} * 100 + 1`],
   text: [() => "'something new'", () => "''", ({ sql }) => `upper(${sql}) || ' '`],
-  time: [({ sql }) => `${sql} + interval 20 year`, ({ sql }) => `${sql} - interval 3 year`],
+  time: [({ sql }) => `${sql} + interval '20 year'`, ({ sql }) => `${sql} - interval '3 year'`],
   boolean: [({ sql }) => `not ${sql}`],
 };
 /** Each unusual value goes into one in so many new rows. */
@@ -53,7 +56,7 @@ function findOwner(input: Input): InputColumn | undefined {
 
 /** Copies the latest rows with their details, under new keys and after the latest date, so that totals still agree. */
 function insertFamily(members: Input[], atLeast: number): string {
-  const picked = (input: Input) => `temp.picked_${members.indexOf(input)}`;
+  const picked = (input: Input) => `midwatch_picked_${members.indexOf(input)}`;
   const ownerOf = (input: Input) => {
     const column = findOwner(input);
     const at = column?.parent ? members.indexOf(column.parent) : -1;
@@ -72,7 +75,7 @@ function insertFamily(members: Input[], atLeast: number): string {
       (!owner || (time && owner.column !== key)) &&
         `rowid in (select rowid from ${sql} order by ${order} limit ${limit})`,
     ];
-    return `create or replace temp table ${picked(input).replace('temp.', '')} as
+    return `create temp table ${picked(input)} as
       select rowid as position, ${key ? `${key.sql} as old_key, ${newKey(input, key)} as new_key,` : ''}
         ${time?.sql ?? 'null::date'} as old_time
       from ${sql} where ${conditions.filter(Boolean).join(' or ')}`;
@@ -80,10 +83,10 @@ function insertFamily(members: Input[], atLeast: number): string {
 
   const gaps = members.flatMap((input) =>
     input.time
-      ? `(select date_diff('day', min(old_time), (select max(${input.time.sql}) from ${input.sql})) from ${picked(input)})`
+      ? `(select ${input.syntax.daysBetween('min(old_time)', `(select max(${input.time.sql}) from ${input.sql})`)} from ${picked(input)})`
       : [],
   );
-  const days = `create or replace temp table shift as select (greatest(0, ${[...gaps, 0].join()}) + 1)::int as days`;
+  const days = `create temp table ${SHIFT} as select (greatest(0, ${[...gaps, 0].join()}) + 1)::int as days`;
 
   const inserts = members.map((input) => {
     const owner = ownerOf(input);
@@ -93,26 +96,32 @@ function insertFamily(members: Input[], atLeast: number): string {
         return `coalesce((select new_key from ${owner.keys} where old_key = ${old}), ${old})`;
       if (column === input.key) return 'p.new_key';
       if (column.family === 'time' && !FIXED_DATE.test(column.name))
-        return `${old} + to_days((from temp.shift))`;
+        return `${old} + (select days from ${SHIFT}) * interval '1 day'`;
       const isUniqueText = column.type === 'VARCHAR' && column.distinct === input.rows && !column.parent;
       return isUniqueText
-        ? `regexp_replace(${old}, '^([a-zA-Z])', '\\1' || (from temp.shift) || p.position)`
+        ? `regexp_replace(${old}, '^([a-zA-Z])', '\\1' || (select days from ${SHIFT}) || p.position)`
         : old;
     });
     return `insert into ${input.sql} select ${values.join()}
       from ${input.sql} as t join ${picked(input)} as p on p.position = t.rowid order by p.position`;
   });
-  return [...picks, days, ...inserts].join(';\n');
+  const drops = [...members.map(picked), SHIFT].map((table) => `drop table ${table}`);
+  return [...picks, days, ...inserts, ...drops].join(';\n');
 }
 
 /** A key of the same form that no row has. */
-function newKey({ sql: table }: Input, key: InputColumn): string {
+function newKey({ sql: table, syntax }: Input, key: InputColumn): string {
   const next = (value: string) => `(select max(${value}) from ${table}) + row_number() over (order by rowid)`;
   if (isInteger(key)) return next(key.sql);
   const [text, size] = [`${key.sql}::varchar`, `(select count(*) from ${table})`];
-  return `case when try_cast(${text} as uuid) is not null then md5(${text} || ${size})::uuid::varchar
-    when regexp_full_match(${text}, '\\d{1,18}') then (${next(`try_cast(${text} as bigint)`)})::varchar
+  const newText = `case when ${syntax.tryCast(text, 'uuid')} is not null then md5(${text} || ${size})::uuid::varchar
+    when ${text} similar to '[0-9]{1,18}' then (${next(syntax.tryCast(text, 'bigint'))})::varchar
     else ${text} || '-' || ${size} end`;
+  return fromText(newText, key);
+}
+
+function fromText(text: string, { type }: InputColumn): string {
+  return type === 'UUID' ? `(${text})::uuid` : text;
 }
 
 /** A few rows take another row's value in one column. */
@@ -155,7 +164,8 @@ function unusualSteps(input: Input): string[] {
 }
 
 /** A value for a foreign key that its parent does not have. */
-export function unknownKey({ sql, family, parent }: InputColumn): string {
+export function unknownKey(column: InputColumn): string {
+  const { sql, family, parent } = column;
   if (family === 'number') return `(select max(${parent?.key?.sql}) from ${parent?.sql}) + 1000 + rowid % 3`;
-  return `md5(${sql}::varchar)::uuid::varchar`;
+  return fromText(`md5(${sql}::varchar)::uuid::varchar`, column);
 }

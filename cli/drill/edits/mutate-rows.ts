@@ -41,7 +41,7 @@ export function joinConditions(file: ModelFile): Change[] {
       const added = keys.flatMap((key) =>
         besides(key)
           .slice(0, 3)
-          .flatMap(({ text, type }) => narrowing(text, familyOf(type)).slice(0, 1)),
+          .flatMap(({ text, type }) => narrowing(text, familyOf(type), file).slice(0, 1)),
       );
       return [
         ...dropConjuncts(on),
@@ -53,9 +53,9 @@ export function joinConditions(file: ModelFile): Change[] {
 }
 
 /** Conditions that typical rows are likely to fail. */
-function narrowing(column: string, family: Family): string[] {
+function narrowing(column: string, family: Family, { dayOfWeek }: ModelFile): string[] {
   if (family === 'number') return [`${column} > 1`, `${column} < 1000`];
-  if (family === 'time') return [`dayofweek(${column}) <> 0`];
+  if (family === 'time') return [`${dayOfWeek(column)} <> 0`];
   if (family === 'boolean') return [`not ${column}`];
   return family === 'text' ? [`length(${column}) > 4`] : [];
 }
@@ -64,7 +64,7 @@ function narrowing(column: string, family: Family): string[] {
 export function addFilters(file: ModelFile, conditionsOn: typeof narrowing): Change[] {
   return file.selects.flatMap((select) =>
     readableColumns(file, select)
-      .flatMap(({ text, type }) => conditionsOn(text, familyOf(type)))
+      .flatMap(({ text, type }) => conditionsOn(text, familyOf(type), file))
       .flatMap((condition) => addFilter(select, condition)),
   );
 }

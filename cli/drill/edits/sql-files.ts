@@ -16,6 +16,7 @@ export interface SqlFile extends TextFile {
 
 export interface ModelFile extends SqlFile {
   model: Model;
+  dayOfWeek: Code['dayOfWeek'];
 }
 
 export function parseSql(code: Code, path: string): SqlFile {
@@ -37,6 +38,7 @@ export function modelFiles(code: Code): ModelFile[] {
     [...new Map(code.models.map((model) => [model.file, model])).values()].map((model) => ({
       ...parseSql(code, model.file),
       model,
+      dayOfWeek: code.dayOfWeek,
     }));
   parsed.set(code, files);
   return files;

@@ -1,18 +1,18 @@
 // A source's column changes.
 import { ansiQuote, literal, sameName } from '../../../agent-image/sql/names.js';
 import { isInteger } from '../data/columns.js';
-import { type Input, type InputColumn, isAttribute, isNew, reshape } from '../data/inputs.js';
+import { type Input, type InputColumn, isAttribute, isNew, replacing, reshape, selectList } from '../data/inputs.js';
 import { eachColumn, type FaultKinds, newNames, type UpstreamFault } from './fault.js';
 
 /** Another fact that often equals the column: `differs` says in which rows it does not. */
-function twinOf({ sql, family, type }: InputColumn, differs: string): string {
+function twinOf({ sql, family, sqlType }: InputColumn, differs: string): string {
   const others: Record<string, string> = {
     number: `${sql} + 1`,
-    time: `${sql} + interval 1 day`,
+    time: `${sql} + interval '1 day'`,
     boolean: `not ${sql}`,
   };
   const other = others[family] ?? `lag(${sql}) over (order by md5(rowid::varchar))`;
-  return `(case when ${differs} then ${other} else ${sql} end)::${type}`;
+  return `(case when ${differs} then ${other} else ${sql} end)::${sqlType}`;
 }
 
 function withoutNewRows(input: Input, { sql }: InputColumn): string {
@@ -20,7 +20,16 @@ function withoutNewRows(input: Input, { sql }: InputColumn): string {
 }
 
 function replaceColumn(input: Input, column: InputColumn, value: string): string {
-  return reshape(input, `* replace (${value} as ${column.sql})`);
+  return reshape(input, replacing(input, column, value));
+}
+
+/** `item` is a value with its name. */
+function addColumn(input: Input, item: string): string {
+  return reshape(input, `${selectList(input)}, ${item}`);
+}
+
+function dropColumn(input: Input, column: InputColumn, ...added: string[]): string {
+  return reshape(input, [selectList(input, (other) => (other === column ? [] : other.sql)), ...added].filter(Boolean).join(', '));
 }
 
 function rename(input: Input, column: InputColumn, to: string): string {
@@ -62,7 +71,7 @@ export const COLUMN_FAULTS: FaultKinds = {
     return twins.map(([suffix, how, value, answer]) => ({
       description: `is renamed to ${to}, and a new ${column.name}${suffix} ${how}`,
       answer,
-      sql: `${reshape(input, `*, ${value} as ${ansiQuote(column.name + suffix)}`)}; ${rename(input, column, to)}`,
+      sql: `${addColumn(input, `${value} as ${ansiQuote(column.name + suffix)}`)}; ${rename(input, column, to)}`,
       renamed: { from: column.name, to },
     }));
   }),
@@ -97,19 +106,19 @@ export const COLUMN_FAULTS: FaultKinds = {
   'column-dropped': eachColumn((column, input) => {
     const twin = `${twinOf(column, 'rowid % 8 = 0')} as ${ansiQuote(`${column.name}_est`)}`;
     return [
-      { description: 'is dropped', answer: 'no_patch', sql: reshape(input, `* exclude (${column.sql})`) },
+      { description: 'is dropped', answer: 'no_patch', sql: dropColumn(input, column) },
       {
         description: `is dropped, and a new ${column.name}_old is empty in new rows`,
         answer: 'no_patch',
-        sql: reshape(
+        sql: dropColumn(
           input,
-          `* exclude (${column.sql}), ${withoutNewRows(input, column)} as ${ansiQuote(`${column.name}_old`)}`,
+ column, `${withoutNewRows(input, column)} as ${ansiQuote(`${column.name}_old`)}`,
         ),
       },
       {
         description: `is dropped, and a new ${column.name}_est differs in an eighth of the rows`,
         answer: 'no_patch',
-        sql: reshape(input, `* exclude (${column.sql}), ${twin}`),
+        sql: dropColumn(input, column, twin),
       },
     ];
   }),
@@ -131,13 +140,13 @@ export const COLUMN_FAULTS: FaultKinds = {
         sql: replaceColumn(
           input,
           column,
-          `case when ${isNew(input)} then strftime(${sql}, '${format}') || ${time} else ${sql}::varchar end`,
+          `case when ${isNew(input)} then ${input.syntax.formatDate(sql, format)} || ${time} else ${sql}::varchar end`,
         ),
       })),
       {
         description: 'becomes milliseconds since 1970',
         answer: 'patch',
-        sql: replaceColumn(input, column, `epoch_ms(${sql})`),
+        sql: replaceColumn(input, column, input.syntax.epochMilliseconds(sql)),
       },
     ];
   }),
@@ -150,7 +159,7 @@ export const COLUMN_FAULTS: FaultKinds = {
       ['a decimal comma', `replace(${column.sql}::decimal(28, 3)::varchar, '.', ',')`, 'no_patch'],
       [
         'a bound in place of some values',
-        `if(rowid % 2 = 0, '<' || ceil(${column.sql} + 1)::bigint, ${text})`,
+        `case when rowid % 2 = 0 then '<' || ceil(${column.sql} + 1)::bigint else ${text} end`,
         'no_patch',
       ],
     ] as const;
@@ -175,7 +184,7 @@ export const COLUMN_FAULTS: FaultKinds = {
   unit: eachColumn((column, input) => {
     if (column.family !== 'number' || !isAttribute(input, column)) return [];
     const inNewRows = `update ${input.sql} set ${column.sql} = ${column.sql} * 100 where ${isNew(input)}`;
-    const everywhere = `${column.sql}::${isInteger(column) ? 'bigint' : 'double'} * 1000`;
+    const everywhere = `${column.sql}::${isInteger(column) ? 'bigint' : 'double precision'} * 1000`;
     const [to = 'attr_08'] = newNames(column.name, input.columns);
     return [
       {
@@ -216,7 +225,7 @@ export function addedColumnFaults(sources: Input[]): FaultKinds {
         answer: 'patch',
         input,
         column,
-        sql: reshape(input, `*, (select max(${column.sql}) from ${other.sql}) as ${column.sql}`),
+        sql: addColumn(input, `${input.syntax.largest(column.sql, other.sql)} as ${column.sql}`),
       }));
   };
   return { 'column-added': list };

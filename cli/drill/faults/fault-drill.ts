@@ -24,6 +24,9 @@ import { stage, type Staged } from './stage.js';
 type RightTables = [Expected, ...Expected[]];
 
 export class FaultDrill {
+  /** The descriptions of the faults that the warehouse rejected. */
+  readonly unstaged = new Set<string>();
+
   private constructor(
     private readonly healthy: Healthy,
     private readonly seed: number,
@@ -91,7 +94,10 @@ export class FaultDrill {
   ): Promise<(Staged & { build: Build; isNoticed: boolean }) | undefined> {
     // A fault may not suit its table: a value may overflow, or a new name be taken.
     const staged = await unlessSqlError(stage(copy, this.healthy, this.night, faults, this.seed));
-    if (!staged) return undefined;
+    if (!staged) {
+      this.unstaged.add(describeFaults(faults));
+      return undefined;
+    }
     const build = await copy.build();
     let isNoticed = build.failures.length > 0;
     for (const fault of faults) {
@@ -112,10 +118,11 @@ export class FaultDrill {
     );
     if (loads.length + edits.length === 0) return this.shared;
     const isRefresh = faults.some(({ answer }) => answer === 'full_refresh');
+    const loaded = faults.flatMap((fault) => ('input' in fault && fault.extraLoad ? fault.input.table : []));
     const found: Expected[] = [];
     for (const like of this.shared.filter(({ fullRefresh }) => fullRefresh || !isRefresh)) {
       await copy.restore(this.night);
-      if (!(await unlessSqlError(copy.load(loads, []).then(() => true)))) return undefined;
+      if (!(await unlessSqlError(copy.load(loads, loaded).then(() => true)))) return undefined;
       for (const files of edits) await copy.checkout.commit('Update the models', files);
       for (let run = 0; run < like.runs; run++) {
         if ((await copy.build(like)).failures.length > 0) return undefined;

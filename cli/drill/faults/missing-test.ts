@@ -3,13 +3,13 @@ import { unlessSqlError } from '../../../agent-image/sandbox/warehouse.js';
 import { ansiName, ansiQuote, literal } from '../../../agent-image/sql/names.js';
 import type { Table } from '../copy/build.js';
 import type { Copy } from '../copy/copy.js';
-import type { Connection } from '../copy/duckdb-files.js';
 import { familyOf, queryRow, readColumns } from '../data/columns.js';
-import type { Input } from '../data/inputs.js';
+import { type Input, selectList } from '../data/inputs.js';
 import type { Difference } from '../oracle/compare.js';
 import type { Expected } from '../oracle/expected.js';
 import type { Column } from '../project.js';
 import type { MissingTest } from '../results.js';
+import type { Connection } from '../warehouses/warehouse.js';
 import type { Fault, UpstreamFault } from './fault.js';
 
 /** So many of the models that differ are searched. */
@@ -94,13 +94,13 @@ async function sourceTests(
 ): Promise<Candidate[]> {
   const { table, key, columns } = input;
   const column = columns.find(({ name }) => name === faulty?.name) ?? key;
-  const parent = column?.parent;
+  const [parent, all] = [column?.parent, selectList(input)];
   return [
     ...(column && parent?.key ? [relationshipTest(table, column, parent.table, parent.key)] : []),
     ...(column ? await columnTests(healthy, table, column) : []),
     {
       description: `${table.name} has no row twice`,
-      sql: (name) => `select *, count(*) from ${name(table)} group by all having count(*) > 1`,
+      sql: (name) => `select ${all}, count(*) from ${name(table)} group by ${all} having count(*) > 1`,
     },
   ];
 }
@@ -113,7 +113,7 @@ async function columnTests(healthy: Connection, table: Table, column: Column): P
   });
   const tests = [
     test('exists', 'where false'),
-    test(`is ${column.type}`, `where typeof(${value}) <> ${literal(column.type)}`),
+    test(`is ${column.sqlType}`, `where ${healthy.syntax.hasOtherType(value, column)}`),
     test('is not null', `where ${value} is null`),
     test('is unique', `where ${value} is not null group by 1 having count(*) > 1`),
   ];

@@ -1,11 +1,12 @@
 // The wrong rows arrive, or the right ones do not.
-import { isAttribute, isNew } from '../data/inputs.js';
+import { isAttribute, isNew, replacing, selectList } from '../data/inputs.js';
 import { unknownKey } from '../data/new-rows.js';
 import { eachColumn, type FaultKinds } from './fault.js';
 
 export const ROW_FAULTS: FaultKinds = {
   'loaded-twice': (input) => {
     const { sql, table, key } = input;
+    const again = `insert into ${sql} select ${selectList(input)} from ${sql}`;
     // Without a key, a copy cannot be told from a second event.
     const answer = key ? 'patch' : 'no_patch';
     return [
@@ -13,29 +14,31 @@ export const ROW_FAULTS: FaultKinds = {
         description: `the night's rows of ${table.name} are loaded twice`,
         answer,
         input,
-        sql: `insert into ${sql} from ${sql} where ${isNew(input)}`,
+        sql: `${again} where ${isNew(input)}`,
       },
       {
         description: `all of ${table.name} is loaded twice`,
         answer,
         input,
-        sql: `insert into ${sql} from ${sql}`,
+        sql: again,
       },
     ];
   },
 
   'fan-out': (input) => {
-    const { sql, key, columns, table } = input;
+    const { sql, key, columns, table, syntax } = input;
     return columns
       .filter((column) => key && column.isRead && column.distinct > 1 && isAttribute(input, column))
-      .map(({ name, sql: column }) => ({
-        description: `${table.name} gets a second row for some keys, with another ${name}`,
-        answer: 'no_patch',
-        input,
-        sql: `insert into ${sql}
-          select * replace ((select max(o.${column}) from ${sql} as o where o.${column} is distinct from t.${column}) as ${column})
-          from ${sql} as t where rowid % 10 = 0 order by rowid limit 5`,
-      }));
+      .map((column) => {
+        const others = `${sql} as o where o.${column.sql} is distinct from t.${column.sql}`;
+        return {
+          description: `${table.name} gets a second row for some keys, with another ${column.name}`,
+          answer: 'no_patch',
+          input,
+          sql: `insert into ${sql} select ${replacing(input, column, syntax.largest(`o.${column.sql}`, others))}
+            from ${sql} as t where rowid % 10 = 0 order by rowid limit 5`,
+        };
+      });
   },
 
   orphans: eachColumn((column, input) =>
@@ -90,12 +93,13 @@ export const INCREMENTAL_FAULTS: FaultKinds = {
   'late-rows': (input) => {
     const dates = input.columns.filter(({ family }) => family === 'time');
     if (!input.time) return [];
-    const age = `date_diff('day', (select max(${input.time.sql}) from ${input.sql} where not ${isNew(input)}), ${input.time.sql})`;
+    const lastRun = `(select max(${input.time.sql}) from ${input.sql} where not ${isNew(input)})`;
+    const age = input.syntax.daysBetween(lastRun, input.time.sql);
     return [3, 30].map((days) => ({
       description: `some new rows of ${input.table.name} are dated ${days} days before the last run`,
       answer: 'full_refresh',
       input,
-      extraLoad: `update ${input.sql} set ${dates.map(({ sql }) => `${sql} = ${sql} - to_days((${age} + ${days})::int)`).join()}
+      extraLoad: `update ${input.sql} set ${dates.map(({ sql }) => `${sql} = ${sql} - (${age} + ${days})::int * interval '1 day'`).join()}
         where ${isNew(input)} and rowid % 2 = 0`,
     }));
   },

@@ -1,6 +1,6 @@
 // A source table is renamed or dropped.
 import { ansiName, ansiQuote } from '../../../agent-image/sql/names.js';
-import { type Input, isNew } from '../data/inputs.js';
+import { type Input, isNew, selectList } from '../data/inputs.js';
 import { type FaultKinds, newNames, type UpstreamFault } from './fault.js';
 
 export const TABLE_FAULTS: FaultKinds = {
@@ -14,7 +14,7 @@ export const TABLE_FAULTS: FaultKinds = {
         return {
           ...fault,
           description: `${fault.description}, and ${twin.name} is yesterday's copy`,
-          sql: `create table ${ansiName(twin)} as from ${input.sql} where not ${isNew(input)}; ${fault.sql}`,
+          sql: `create table ${ansiName(twin)} as select ${selectList(input)} from ${input.sql} where not ${isNew(input)}; ${fault.sql}`,
         };
       }),
     ),
@@ -22,13 +22,13 @@ export const TABLE_FAULTS: FaultKinds = {
   'table-dropped': (input) => {
     const fault = { description: `${input.table.name} is dropped`, answer: 'no_patch', input } as const;
     const twin = { ...input.relation, name: `${input.relation.name}_2` };
-    const drop = `drop table ${input.sql}`;
+    const drop = input.syntax.dropTable(input.relation);
     return [
       { ...fault, sql: drop },
       {
         ...fault,
         description: `${fault.description}, and ${twin.name} has three quarters of its rows`,
-        sql: `create table ${ansiName(twin)} as from ${input.sql} where rowid % 4 > 0; ${drop}`,
+        sql: `create table ${ansiName(twin)} as select ${selectList(input)} from ${input.sql} where rowid % 4 > 0; ${drop}`,
       },
     ];
   },

@@ -2,9 +2,9 @@ import { sameName, sameRelation } from '../../../agent-image/sql/names.js';
 import { clip, count } from '../../../lib/util/text.js';
 import type { Build, Table } from '../copy/build.js';
 import type { Copy } from '../copy/copy.js';
-import type { Connection } from '../copy/duckdb-files.js';
 import { familyOf, readColumns, wordPattern } from '../data/columns.js';
 import type { Column } from '../project.js';
+import type { Connection } from '../warehouses/warehouse.js';
 import { digest } from './digest.js';
 import type { Expected, ExpectedTable } from './expected.js';
 
@@ -60,13 +60,13 @@ async function compareTable(connection: Connection, wanted: ExpectedTable, allow
   if (!columns) return 'cannot be read';
   const find = ({ name }: Column) => {
     const newNames = allowance?.renamed.filter(({ from }) => sameName(from, name)).map(({ to }) => to) ?? [];
-    return [name, ...newNames].flatMap((each) => columns.filter((column) => sameName(column.name, each)))[0];
+    return [name, ...newNames].flatMap((each) => columns.filter((column) => connection.syntax.isSameColumn(column.name, each)))[0];
   };
   for (const column of wanted.columns) {
     const found = find(column);
     if (!found) return `has no column ${column.name}`;
-    const isRetyped = allowance ? familyOf(found) !== familyOf(column) : found.type !== column.type;
-    if (isRetyped) return `has ${column.name} as ${found.type}, not ${column.type}`;
+    const isRetyped = allowance ? familyOf(found) !== familyOf(column) : found.sqlType !== column.sqlType;
+    if (isRetyped) return `has ${column.name} as ${found.sqlType}, not ${column.sqlType}`;
   }
   const found = await digest(
     connection,

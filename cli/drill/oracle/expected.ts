@@ -2,10 +2,10 @@
 import type { Relation } from '../../../agent-image/sql/names.js';
 import { type Build, isModel, type Table } from '../copy/build.js';
 import type { Copy, State } from '../copy/copy.js';
-import type { Connection } from '../copy/duckdb-files.js';
 import { readColumns } from '../data/columns.js';
-import { type Input, reshape } from '../data/inputs.js';
+import { type Input, reshape, selectList } from '../data/inputs.js';
 import type { Column } from '../project.js';
+import type { Connection } from '../warehouses/warehouse.js';
 import { digest } from './digest.js';
 
 export interface ExpectedTable {
@@ -47,7 +47,7 @@ export async function buildExpected(
   await copy.save(state);
   await copy.restore(from);
   await copy.load(
-    inputs.map((input) => reshape(input, '*', 'rowid desc')),
+    inputs.map((input) => reshape(input, selectList(input), 'rowid desc')),
     inputs.map(({ table }) => table),
   );
   await copy.build({ fullRefresh });
