@@ -15,6 +15,9 @@ const WINDOW = 50_000;
 /** Callers know these operators. Any other is a token for each character. */
 const SYMBOL = /::|->>?|=>|:=|\/\/(?!\*)|<=|>=|<>|!=|\|\||\d+|[^]/uy;
 const DOLLAR_QUOTE = /\$[\p{L}_][\p{L}\d_]*\$/uy;
+/** The start of a psql command that changes only what is printed, or when psql stops. It is read as a comment. */
+const PSQL_OUTPUT_COMMAND =
+  /\\(?<=^[ \t]*\\)(?=(q?echo|warn|timing|pset|x|set +(ON_ERROR_STOP|ECHO|QUIET|VERBOSITY))\b)./gm;
 
 /** Backticks quote names, double quotes make strings, and a string may have a prefix such as `r`. */
 const usesBackticks = (grammar: Grammar) => grammar === 'bigquery' || grammar === 'databricks';
@@ -58,7 +61,7 @@ export function lex(source: string, grammar: Grammar): Token[] {
  * operator, and would run a comment past a carriage return.
  */
 function simplify(source: string, grammar: Grammar): string {
-  const text = source
+  const text = (grammar === 'postgresql' ? source.replace(PSQL_OUTPUT_COMMAND, '--') : source)
     .replace(/[^ -~\n\t]/gu, (char) => {
       if (/\s/.test(char)) return char === '\r' ? '\n' : ' ';
       if (char.length === 1 && /\p{L}/u.test(char)) return char;

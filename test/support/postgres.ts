@@ -16,8 +16,8 @@ export function postgresFolder(): string | undefined {
   );
 }
 
-/** A real server on loopback. It refuses to run as root. */
-export async function startPostgres(programs: string) {
+/** A real server on loopback. It refuses to run as root. `prepare` may change its folder before it starts. */
+export async function startPostgres(programs: string, prepare?: (data: string) => void) {
   const data = mkdtempSync(join(tmpdir(), 'midwatch-postgres-'));
   const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
   if (user) chownSync(data, NOBODY, NOBODY);
@@ -29,6 +29,8 @@ export async function startPostgres(programs: string) {
     });
   const port = await freePort();
   run('initdb', '--username=midwatch', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync');
+  prepare?.(data);
+  if (user) execFileSync('chown', ['-R', `${NOBODY}:${NOBODY}`, data]);
   run('pg_ctl', 'start', '-l', join(data, 'log'), '-o', `-h 127.0.0.1 -p ${port} -k ${data} -F`);
   return {
     url: `postgres://midwatch@127.0.0.1:${port}`,

@@ -4,9 +4,9 @@ import { codeTokens, is, type Token } from '../tokens.js';
 
 const SCRIPTING = 'let if case for while repeat loop return exception declare raise'.split(' ');
 
-/** Each statement's tokens, without comments or its semicolon. Snowflake's BEGIN ... END stays whole. */
+/** Each statement's tokens, without comments or its semicolon. Snowflake's BEGIN ... END stays whole, as does BEGIN ATOMIC. */
 export function splitStatements(sql: string, grammar: Grammar): Token[][] {
-  return split(codeTokens(sql, grammar), grammar === 'snowflake');
+  return split(codeTokens(sql, grammar), grammar === 'snowflake', grammar === 'postgresql');
 }
 
 /** Also inside blocks. */
@@ -14,13 +14,13 @@ export function splitAtSemicolons(sql: string, grammar: Grammar): Token[][] {
   return split(codeTokens(sql, grammar), false);
 }
 
-function split(tokens: Token[], hasBlocks: boolean): Token[][] {
+function split(tokens: Token[], hasBlocks: boolean, hasAtomic = false): Token[][] {
   const statements: Token[][] = [[]];
   let depth = 0;
   // Declarations end in semicolons too, and belong to the block that follows them.
   let isDeclaring = false;
   for (const [at, token] of tokens.entries()) {
-    if (hasBlocks) {
+    if (hasBlocks || depth > 0 || (hasAtomic && is(token, 'begin') && is(tokens[at + 1], 'atomic'))) {
       if (opensBlock(tokens, at) || (depth > 0 && is(token, 'case') && !is(tokens[at - 1], 'end'))) depth++;
       if (depth > 0 && is(token, 'end') && !is(tokens[at + 1], 'if', 'for', 'while', 'loop', 'repeat'))
         depth--;
@@ -38,6 +38,7 @@ export function startsStatement(tokens: Token[], at: number): boolean {
 }
 
 function opensBlock(tokens: Token[], at: number): boolean {
+  if (is(tokens[at], 'begin') && is(tokens[at + 1], 'atomic')) return true;
   if (!is(tokens[at], 'begin') || !startsStatement(tokens, at)) return false;
   const next = tokens[at + 1];
   const isTransaction = !next || is(next, ';', 'transaction', 'work', 'name');

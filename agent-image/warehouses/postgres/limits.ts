@@ -32,8 +32,9 @@ export class Limits {
     }
     const extension = this.findExtension(name);
     if (extension) return `${extension}.`;
-    if (/the sandbox has no copy of/.test(error))
-      return `${name} was not copied to the sandbox, because no statement names it: its name is computed when the SQL runs.`;
+    const unnamed = this.copier.findUnused(name);
+    if (unnamed)
+      return `${shortName(unnamed)} was not copied to the sandbox, because no statement names it: its name is computed when the SQL runs.`;
     const refusal = error.split('\n').find((line) => NEEDS_SUPERUSER.test(line));
     return refusal && `the project's SQL runs as no superuser in the sandbox (${refusal.trim()}).`;
   }

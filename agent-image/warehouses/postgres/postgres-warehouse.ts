@@ -185,7 +185,7 @@ export class PostgresWarehouse implements Warehouse {
   }
 
   /** Chooses the database for SQL that may name other sides, and gives it their tables. */
-  private async prepareQuery(sql: string, mayMove: boolean): Promise<{ text: string; client: Client }> {
+  private async prepareQuery(sql: string, isReadOnly: boolean): Promise<{ text: string; client: Client }> {
     const { databases, finder } = this.parts;
     const named = sql.includes('midwatch_')
       ? [...this.sideTables.values()].filter(({ name }) => sql.includes(name))
@@ -200,9 +200,9 @@ export class PostgresWarehouse implements Warehouse {
       ),
     ]);
 
-    const foreign = named.filter((table) => !this.isSameInSandbox(table));
+    const foreign = named.filter((table) => !isReadOnly || !this.isSameInSandbox(table));
     const side =
-      mayMove && foreign[0] && readsOnly(sql, named, foreign[0].side) ? foreign[0].side : 'sandbox';
+      isReadOnly && foreign[0] && readsOnly(sql, named, foreign[0].side) ? foreign[0].side : 'sandbox';
     const client = await this.querySession(side);
     const copies = side === 'sandbox' ? foreign : [];
     const held = this.imported.get(client);

@@ -8,6 +8,7 @@ import {
   type QueryLimits,
   type QueryResult,
   type Row,
+  SandboxLimit,
   SqlError,
 } from '../../sandbox/warehouse.js';
 import { splitStatements } from '../../sql/statements/index.js';
@@ -99,6 +100,9 @@ export async function runScript(client: Client, script: string): Promise<void> {
   for (const tokens of splitStatements(script, 'postgresql')) {
     const [first, last] = [tokens[0], tokens.at(-1)];
     if (!first || !last) continue;
+    const command = tokens.findIndex((token) => is(token, '\\'));
+    if (command >= 0)
+      throw new SandboxLimit(`the sandbox runs SQL, and not psql's \\${tokens[command + 1]?.text} command.`);
     // An error then gives the line of the file.
     const sql =
       script.slice(0, first.start).replace(/[^\n]/g, '') +

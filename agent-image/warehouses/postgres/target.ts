@@ -33,7 +33,8 @@ export function readSetting(warehouse: string) {
   const setup = (): PostgresSetup => ({
     database,
     login: chooseLogin(database, () => login),
-    projectUser: login.user,
+    // Without the variable, this is only whom midwatch reads as.
+    projectUser: readLoginVariable() && login.user,
     searchPath: schema ? `${ansiQuote(schema)}, public` : /search_path=(\S+)/.exec(login.options ?? '')?.[1],
   });
   return { database, schema, setup };

@@ -62,7 +62,12 @@ async function open(
 ) {
   const { Client, escapeIdentifier } = (await import('pg')).default;
   const client = new Client({
-    ...{ host, port, password, database, options, ssl },
+    host,
+    port,
+    password,
+    database,
+    options,
+    ssl,
     user: user ?? process.env.PGUSER ?? userInfo().username,
     application_name: 'midwatch',
     client_encoding: 'UTF8',
@@ -90,7 +95,9 @@ function tlsOptions(login: Login, mode: string): ConnectionOptions {
   );
   const checksName = mode === 'verify-full' || sslrootcert === 'system' || (mode === 'verify-ca' && !ca);
   return {
-    ...{ ca, cert, key },
+    ca,
+    cert,
+    key,
     rejectUnauthorized: checksName || (ca !== undefined && /require|verify/.test(mode)),
     ...(!checksName && { checkServerIdentity: () => undefined }),
   };

@@ -30,7 +30,7 @@ export function applyStep(target: Target, step: CopyStep): Promise<void> {
   return 'definitions' in step ? define(target, step.definitions) : load(target, step.table, step.rows);
 }
 
-/** Runs a script in a transaction of its own, and returns the server's error. */
+/** Returns the server's error. */
 async function attempt({ loader }: Target, work: () => Promise<unknown>): Promise<string | undefined> {
   try {
     await work();
@@ -54,13 +54,9 @@ async function define(target: Target, definitions: Definition[]): Promise<void> 
     errors.clear();
     for (const definition of pending) {
       const { object, stage, sql } = definition;
-      const statements = [
-        `set local role ${owner}`,
-        EXACT_TEXT,
-        sql,
-        ...(stage === 0 ? refuseReads(object) : []),
-      ];
-      const error = await attempt(target, () => loader.query(statements.join(';\n')));
+      const error = await attempt(target, () =>
+        loader.query(`set local role ${owner}; ${EXACT_TEXT}; ${sql}`),
+      );
       if (error) errors.set(definition, error);
       else if (stage === 0) created.push(object);
     }
@@ -68,6 +64,8 @@ async function define(target: Target, definitions: Definition[]): Promise<void> 
   // Without a plain index, the results are the same.
   for (const [{ object, sql }, error] of errors)
     if (!sql.startsWith('CREATE INDEX')) target.onFailure(object, error);
+  // Last, since adding a foreign key reads its tables.
+  for (const table of created) await loader.query(refuseReads(table).join(';'));
   await recordOriginals(loader, created.filter(isRelation));
 }
 

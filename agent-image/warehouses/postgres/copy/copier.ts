@@ -64,8 +64,12 @@ export class Copier {
     await apply();
   }
 
-  isDefined(object: ProductionObject): boolean {
-    return this.defined.has(object) && !this.missing.has(object);
+  /** The object that an error's name can mean, if no statement has asked for it. */
+  findUnused(name: string): ProductionObject | undefined {
+    const meant = this.finder.findByName(name);
+    const isUnused = (object: ProductionObject) =>
+      hasRows(object) ? !this.used.has(object) : !this.defined.has(object);
+    return meant.every(isUnused) ? meant[0] : undefined;
   }
 
   blindSpots(): BlindSpot[] {
@@ -97,9 +101,11 @@ export class Copier {
   }
 
   private async define(mentions: Mention[]): Promise<void> {
-    const wanted = mentions.map(({ object }) => object).filter((object) => !this.defined.has(object));
-    if (wanted.length === 0) return;
+    const wanted = mentions
+      .map(({ object }) => object)
+      .filter((object) => !isRelation(object) || !this.defined.has(object));
     const objects = [...withLinked(wanted)].filter((object) => !this.defined.has(object));
+    if (objects.length === 0) return;
     const read = (group: ProductionObject[], setting = '') =>
       this.production.read(describe(group), async (client) => {
         await client.query(setting);

@@ -56,6 +56,13 @@ export class MentionFinder {
     });
   }
 
+  /** A name as an error prints it, with or without its schema. */
+  findByName(dotted: string): ProductionObject[] {
+    const [name = '', schema] = dotted.toLowerCase().split('.').reverse();
+    const isIn = (place: string) => (schema ? place === schema : this.path.has(place));
+    return this.inventory.named(name).filter((object) => isIn(object.schema.toLowerCase()));
+  }
+
   /** `isInString`: it may be procedural code, or only a name, so a table can stand anywhere in it. */
   private findNames(tokens: Token[], isInString: boolean): Mention[] {
     let readAt: Set<number> | undefined;
