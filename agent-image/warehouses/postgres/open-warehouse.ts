@@ -1,10 +1,10 @@
 // Reads production's catalog, starts the throw-away server, and puts the sandbox together.
-import { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
 import { findBinaries } from '../../../lib/warehouses/postgres/binaries.js';
 import { connect } from '../../../lib/warehouses/postgres/connection.js';
 import type { Login } from '../../../lib/warehouses/postgres/location.js';
 import { type Server, startServer } from '../../../lib/warehouses/postgres/server.js';
+import { readCopyLimits } from '../../../lib/warehouses/postgres/settings.js';
 import { listEnums, listTables } from './catalog-sql.js';
 import { Copier } from './copy/copier.js';
 import { type Environment, readEnvironment } from './copy/environment.js';
@@ -15,9 +15,6 @@ import { databaseName, Databases } from './databases.js';
 import { Limits } from './limits.js';
 import { PostgresWarehouse } from './postgres-warehouse.js';
 import { ADMIN_DATABASE, setUpServer } from './set-up-server.js';
-
-const DEFAULT_MAX_COPY_MB = 2048;
-const DEFAULT_LOCK_SECONDS = 10;
 
 export interface PostgresSetup {
   /** How midwatch reads production. */
@@ -47,11 +44,8 @@ export interface OpenedWarehouse {
 }
 
 export async function openPostgres(setup: PostgresSetup, signal: AbortSignal): Promise<OpenedWarehouse> {
-  const maxBytes = readNumber('MIDWATCH_POSTGRES_MAX_COPY_MB', DEFAULT_MAX_COPY_MB) * 1024 * 1024;
-  const production = new Production(
-    setup.login,
-    readNumber('MIDWATCH_POSTGRES_LOCK_SECONDS', DEFAULT_LOCK_SECONDS),
-  );
+  const { maxBytes, lockSeconds } = readCopyLimits();
+  const production = new Production(setup.login, lockSeconds);
   let server: Server | undefined;
   const close = async () => {
     signal.removeEventListener('abort', onAbort);
@@ -145,13 +139,4 @@ function parseSearchPath(path: string, user: string): string[] {
     ([word, quoted]) => quoted?.replaceAll('""', '"') ?? word.toLowerCase(),
   );
   return names.map((name) => (name === '$user' ? user : name));
-}
-
-function readNumber(variable: string, fallback: number): number {
-  const { data } = z.coerce
-    .number()
-    .positive()
-    .safeParse(process.env[variable]?.trim() || fallback);
-  if (data === undefined) throw new UsageError(`${variable} must be a number above 0, such as ${fallback}.`);
-  return data;
 }

@@ -2,6 +2,7 @@
 import { type Client, connect, isServerError } from '../../../lib/warehouses/postgres/connection.js';
 import type { Login } from '../../../lib/warehouses/postgres/location.js';
 import { newPassword, type Server } from '../../../lib/warehouses/postgres/server.js';
+import { SAFE_EXTENSIONS } from '../../../lib/warehouses/postgres/settings.js';
 import { ansiQuote, literal } from '../../sql/names.js';
 import { OWN_SCHEMA } from './catalog-sql.js';
 import { REFUSAL_FUNCTION } from './copy/apply-steps.js';
@@ -11,20 +12,6 @@ import { ORIGINALS_TABLE } from './writes.js';
 /** It has no tables, so the superuser connects to it. Production's own database may be `postgres`. */
 export const ADMIN_DATABASE = 'template1';
 const LOADER = 'midwatch_sandbox_loader';
-/** They only compute, although PostgreSQL does not mark them as trusted. No other untrusted extension is installed. */
-const ALSO_SAFE = [
-  'postgis',
-  'postgis_topology',
-  'vector',
-  'earthdistance',
-  'hll',
-  'h3',
-  'pgrouting',
-  'tdigest',
-  'intagg',
-  'moddatetime',
-  'pg_uuidv7',
-];
 const PACKAGES: Record<string, string> = { vector: 'pgvector', postgis: 'postgis-3' };
 
 export interface ServerSetup {
@@ -150,7 +137,7 @@ async function installExtensions(
         name,
         `the extension ${name} is not installed here. Install its package, such as ${debianPackage}`,
       );
-    } else if (available.trusted !== 't' && !ALSO_SAFE.includes(name)) {
+    } else if (available.trusted !== 't' && !SAFE_EXTENSIONS.includes(name)) {
       missing.set(
         name,
         `the sandbox leaves out the extension ${name}, which could reach files or other servers`,

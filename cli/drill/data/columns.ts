@@ -38,5 +38,9 @@ export function mentions(text: string, name: string): boolean {
 }
 
 export function wordPattern(name: string): RegExp {
-  return new RegExp(`(?<!\\w)${name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}(?!\\w)`, 'gi');
+  return new RegExp(`(?<!\\w)${escapePattern(name)}(?!\\w)`, 'gi');
+}
+
+export function escapePattern(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 }
