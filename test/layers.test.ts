@@ -18,6 +18,7 @@ it.each([
   ['agent-image/warehouses/registry', 'agent-image/warehouses/duckdb/driver'],
   ['agent-image/warehouses/snowflake/a', 'lib/warehouses/snowflake/names'],
   ['cli/a', 'agent-image/stages/b'],
+  ['cli/drill/warehouses/postgres/a', 'lib/warehouses/postgres/server'],
 ])('lets %s import %s', (file, target) => {
   expect(lint(file, target)).toMatchObject({ status: 0, stderr: '' });
 });
@@ -29,6 +30,7 @@ it.each([
   ['agent-image/stages/a', 'agent-image/warehouses/duckdb/b', 'only warehouses/registry.ts'],
   ['agent-image/warehouses/duckdb/a', 'lib/warehouses/snowflake/b', 'only warehouses/registry.ts'],
 
+  ['cli/drill/oracle/a', 'cli/drill/warehouses/postgres/b', 'only warehouses/registry.ts'],
   ['cli/drill/oracle/a', 'agent-image/proof/diff/b', 'a drill grades proof'],
   ['agent-image/unlisted/a', 'agent-image/repo/b', 'unlisted has no place in the order'],
 ])('does not let %s import %s', (file, target, problem) => {

@@ -1,6 +1,6 @@
 import { faultName, listFaults } from '../../../agent-image/pipelines/pipeline.js';
 import { loadFolder, runFolder } from '../../../agent-image/pipelines/sql-folder/run-folder.js';
-import { shortName } from '../../../agent-image/sql/names.js';
+import { ansiName, type Relation, shortName } from '../../../agent-image/sql/names.js';
 import type { WarehouseCopy } from '../warehouses/warehouse.js';
 import type { Builder } from './build.js';
 import type { CheckoutCopy } from './checkout.js';
@@ -12,6 +12,13 @@ export function folderBuilder(checkout: CheckoutCopy, warehouse: WarehouseCopy, 
       const folder = await loadFolder(checkout.root, path, await checkout.listFiles(), warehouse);
       const build = await warehouse.connect((connection) => runFolder(folder, connection));
       const { nodes } = build.graph;
+      const findStored = await warehouse.readStoredNames?.();
+      function locate(name: string, folded?: Relation) {
+        if (!folded) return { reference: name };
+        const relation = findStored?.(folded) ?? folded;
+        const needsQuotes = shortName(relation) !== shortName(folded);
+        return { relation, reference: needsQuotes ? ansiName(relation) : shortName(relation) };
+      }
       return {
         tables: nodes
           .filter(({ kind }) => kind !== 'test')
@@ -20,8 +27,7 @@ export function folderBuilder(checkout: CheckoutCopy, warehouse: WarehouseCopy, 
             name,
             kind: kind === 'source' ? kind : materialization,
             parents,
-            reference: relation ? shortName(relation) : name,
-            relation,
+            ...locate(name, relation),
             file,
             sql: sql ?? script,
           })),

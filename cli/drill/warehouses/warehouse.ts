@@ -55,6 +55,8 @@ export interface WarehouseCopy extends SqlLanguage {
   /** One table's rows alone. */
   restoreTable(relation: Relation, state: string): Promise<void>;
 
+  /** Where letter case matters: gives a name in lower case the case that it is stored in. */
+  readStoredNames?(): Promise<(relation: Relation) => Relation>;
   connect<T>(use: (connection: Connection) => Promise<T>): Promise<T>;
   connectBeside<T>(state: string, use: (own: Connection, saved: Connection) => Promise<T>): Promise<T>;
   /** Runs scripts that write to these tables. They may read `rowid`, a row's position from 0, but not use `*`. */

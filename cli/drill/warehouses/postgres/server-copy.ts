@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import copyStreams from 'pg-copy-streams';
 import type { DbtAdapter } from '../../../../agent-image/pipelines/dbt/worker.js';
 import { catchSqlError } from '../../../../agent-image/sandbox/warehouse.js';
-import { ansiName, ansiQuote, type Relation } from '../../../../agent-image/sql/names.js';
+import { ansiName, ansiQuote, type Relation, sameRelation } from '../../../../agent-image/sql/names.js';
 import { postgresDialect } from '../../../../agent-image/warehouses/postgres/dialect.js';
 import { runQuery, runScript, toSqlError } from '../../../../agent-image/warehouses/postgres/statements.js';
 import type { Binaries } from '../../../../lib/warehouses/postgres/binaries.js';
@@ -111,6 +111,19 @@ export class ServerCopy implements WarehouseCopy {
       (saved) => this.withClient((own) => copyRows(saved, own, localName(relation))),
       await this.loadState(state),
     );
+  }
+
+  async readStoredNames() {
+    const { rows } = await this.withClient((client) =>
+      client.query<Relation>(
+        `select current_database() as database, nspname as schema, relname as name
+        from pg_class join pg_namespace as n on n.oid = relnamespace where relkind in ('r', 'p', 'v', 'm')`,
+      ),
+    );
+    return (relation: Relation) => {
+      const matches = rows.filter((row) => sameRelation(row, relation));
+      return matches.find((row) => localName(row) === localName(relation)) ?? matches[0] ?? relation;
+    };
   }
 
   connect<T>(use: (connection: Connection) => Promise<T>): Promise<T> {
