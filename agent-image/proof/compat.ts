@@ -6,7 +6,7 @@ import { findCalledParent } from '../pipelines/dbt/uncompiled.js';
 import type { Node } from '../pipelines/graph.js';
 import { listFaults } from '../pipelines/pipeline.js';
 import { readProject } from '../repo/dbt-project.js';
-import { type Column, findQueryError, findTable } from '../sandbox/warehouse.js';
+import { type Column, findTable, readsUnquoted } from '../sandbox/warehouse.js';
 import { canMean } from '../sql/names.js';
 import { tablesRead } from '../sql/statements/index.js';
 import { splice, tokenize } from '../sql/tokens.js';
@@ -93,9 +93,7 @@ async function writeFiles(
   for (const name of new Set(names)) {
     const bare = name.toLowerCase();
     const mayBeBare = /^[a-z_]\w*$/.test(bare) && warehouse.dialect.folded(bare) === name;
-    // A reserved word needs its quotes.
-    const probe = `select ${bare} from (select 1 as ${warehouse.dialect.quote(name)})`;
-    if (mayBeBare && !(await findQueryError(warehouse, probe))) plain.add(name);
+    if (mayBeBare && (await readsUnquoted(warehouse, bare, name))) plain.add(name);
   }
   const testFolder = posix.join(path, (await readProject(posix.join(repository.tree, path))).tests);
   const context = { measured, chosen, testFolder, plain };

@@ -117,7 +117,7 @@ async function exactValueFacts(
   );
   const selectHashes = ({ from }: Dataset) => `select ${values.join(', ')} from ${from} as dataset`;
   const gone = warehouse.dialect.exceptAll(selectHashes(pairing.before), selectHashes(pairing.after), names);
-  const [all = 0] = await queryCounts(warehouse, `select count(*) from (${gone})`);
+  const [all = 0] = await queryCounts(warehouse, `select count(*) from (${gone}) as gone`);
   const rows = all - changed - removed;
   const message = `${node.name} changes in ${count(rows, 'row')} that the diff counts as equal, in a float's last digits.`;
   return rows > 0 ? [{ condition: 'changed_values', node, rows, message }] : [];

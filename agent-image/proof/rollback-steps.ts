@@ -66,9 +66,9 @@ async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<bo
       if (restored) return false;
       continue;
     }
-    const columns = was.columns.map(({ name }) => warehouse.dialect.quote(name)).join(', ');
+    const columns = was.columns.map(({ name }) => warehouse.dialect.quote(name));
     const queryChecksum = async (side: Side) => {
-      const sql = `select count(*), sum(hash(${columns})) from ${warehouse.sqlName(side, was)}`;
+      const sql = `select count(*), sum(${warehouse.dialect.quickHash(columns)}) from ${warehouse.sqlName(side, was)}`;
       return String((await warehouse.query(sql)).rows);
     };
     if (!restored || !sameColumns(restored, was)) return false;

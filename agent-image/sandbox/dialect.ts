@@ -18,6 +18,10 @@ export interface DataType {
   isSingle?: boolean;
   /** The integer type that `sum` returns. A key rarely has it. */
   isSum?: boolean;
+  /** An exact number with no declared scale. A quotient is rounded at some digit, as a float is. */
+  hasFreeScale?: boolean;
+  /** Only its text can be compared, grouped or sorted. */
+  hasNoEquality?: boolean;
 }
 
 /** How many of each make a second. */
@@ -40,14 +44,33 @@ export function isTime({ kind }: DataType): boolean {
 
 /** SQL for a number's text, so that 1.50 equals 1.5 and 2.0 equals 2. */
 export function withoutTrailingZeros(text: string): string {
-  return `case when contains(${text}, '.') then rtrim(rtrim(${text}, '0'), '.') else ${text} end`;
+  return `case when ${text} like '%.%' then rtrim(rtrim(${text}, '0'), '.') else ${text} end`;
 }
+
+export function contains(text: string, part: string): string {
+  return `position(${part} in ${text}) > 0`;
+}
+
+/** SQL that most warehouses have. */
+export type Feature =
+  /** `* replace`, `* rename` and `* exclude`. */
+  | 'star_modifiers'
+  | 'union_by_name'
+  /** `create or replace`, for a table or for a view with other columns. */
+  | 'replace_table'
+  /** `/` keeps the fraction, even between integers. */
+  | 'fractional_division';
 
 /** The SQL that differs between warehouses. All other SQL in the proof and the playbooks runs on all of them. */
 export interface Dialect {
   /** For people and the agent. No code branches on it. */
   readonly name: string;
   readonly grammar: Grammar;
+  readonly lacks?: Feature[];
+  /** For a warehouse that takes a bare NULL for text: the types to try in its place, likeliest first. */
+  readonly nullTypes?: string[];
+  /** How people write a 64-bit float. Every warehouse also reads `double precision`. */
+  readonly doubleType: string;
   quote: (identifier: string) => string;
   /** A table's full name, quoted. */
   qualify: (relation: Relation) => string;
@@ -68,14 +91,22 @@ export interface Dialect {
   exactText: (text: string) => string;
   /** EXCEPT ALL: the rows of one query minus those of another, counting duplicates. */
   exceptAll: (rows: string, less: string, columns: string[]) => string;
+  /** A condition for a join of any kind, in which NULL equals NULL. */
+  isSameKey: (a: string, b: string) => string;
+  /** A select list for DISTINCT that computes every column of a subquery, whatever their types. */
+  wholeRow: (alias: string) => string;
   /** An integer that depends on each of these values, and on their order. */
   rowHash: (values: string[]) => string;
+  /** As `rowHash`, for a result that is not kept: it may depend on the values' types and the engine's version. */
+  quickHash: (values: string[]) => string;
   /** The expression, or NULL where it would fail. `texts` are the text columns that it reads. */
   orNull: (expression: string, texts: string[]) => string;
   /** True where the expression would fail, and never NULL. */
   fails: (expression: string, texts: string[]) => string;
   /** Casts a value of any type. Where the warehouse allows, a bad value gives NULL and not an error. */
   coerced: (value: string, type: string) => string;
+  /** Casts text, or gives NULL. Like `orNull`, `fails` and `coerced`, it may not run in production, so no patch has it. */
+  tryCast: (text: string, type: string) => string;
   /** Reads back what a cast to text gave, for a value of any type. */
   fromText: (text: string, type: string) => string;
   matchesWhole: (text: string, pattern: string) => string;

@@ -133,7 +133,13 @@ export async function unlessSqlError<T>(probe: Promise<T>): Promise<T | undefine
 
 /** A query's SQL error, found without running it. Empty when it is valid. */
 export function findQueryError(warehouse: Warehouse, sql: string): Promise<string> {
-  return catchSqlError(warehouse.query(`select * from (${sql}\n) limit 0`));
+  return catchSqlError(warehouse.query(`select * from (${sql}\n) as checked limit 0`));
+}
+
+/** Whether a word names this column without quotes. A reserved one fails, or means something else, as `user` does. */
+export async function readsUnquoted(warehouse: Warehouse, word: string, column: string): Promise<boolean> {
+  const probe = `select ${word} from (select 1 as ${warehouse.dialect.quote(column)}) as probe`;
+  return (await unlessSqlError(queryCounts(warehouse, probe)))?.[0] === 1;
 }
 
 /** The SQL error's message. Empty on success. */
@@ -154,16 +160,24 @@ export async function queryCounts(warehouse: Warehouse, sql: string): Promise<nu
   return (rows[0] ?? []).map(Number);
 }
 
-/** Evaluates groups of named aggregates in one pass over `from`, and returns the numbers under the same names. */
+/** Some warehouses refuse a select list that is much longer. */
+const MAX_SELECT_ITEMS = 1600;
+
+/** Evaluates groups of named aggregates over `from`, and returns the numbers under the same names. */
 export async function queryNamedCounts<const Groups extends Record<string, string>[]>(
   warehouse: Warehouse,
   from: string,
   groups: Groups,
 ) {
-  const values = await queryCounts(
-    warehouse,
-    `select ${groups.flatMap(Object.values).join(', ')} from ${from}`,
-  );
+  const items = groups.flatMap(Object.values);
+  const values: number[] = [];
+  while (items.length > 0)
+    values.push(
+      ...(await queryCounts(
+        warehouse,
+        `select ${items.splice(0, MAX_SELECT_ITEMS).join(', ')} from ${from}`,
+      )),
+    );
   const read = (group: object) =>
     Object.fromEntries(Object.keys(group).map((name) => [name, values.shift() ?? 0]));
   return groups.map(read) as { [At in keyof Groups]: Record<keyof Groups[At], number> };

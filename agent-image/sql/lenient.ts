@@ -8,8 +8,10 @@ const CONVERTS =
 const FALLIBLE_TYPE = /^(num|dec|u?(huge|big|small|tiny|byte)?int|float|double|real|bool|date|time)/i;
 const OPERATORS = 'and or not when then else case in is like ilike between distinct from'.split(' ');
 const MAKES_TEXT =
-  /^([lr]?trim|upper|lower|replace|translate|substr(ing)?|left|right|[lr]pad|split_part|concat(_ws)?|regexp_(replace|substr|extract)|strftime|to_(var)?char)$/;
+  /^([blr]?trim|upper|lower|replace|translate|substr(ing)?|left|right|[lr]pad|split_part|concat(_ws)?|regexp_(replace|substr|extract)|strftime|to_(var)?char)$/;
 const PASSES_ON = /^(|nullif|coalesce|nvl|ifnull)$/;
+const GIVES_TEXT = ['||', '->>', '#>>'];
+const TYPE_WORDS = ['precision', 'varying', 'with', 'without', 'time', 'zone', '[', ']'];
 const COMPARES = [...OPERATORS, '=', '<', '>', '<=', '>=', '<>', '!='];
 
 interface SafeExpression {
@@ -21,45 +23,68 @@ interface SafeExpression {
   isText?: boolean;
 }
 
-/** `texts` are the columns that hold text, as the SQL spells them. */
-export function orNull(sql: string, texts: string[], grammar: Grammar): string {
-  return read(codeTokens(sql, grammar), texts).value;
+/** How a warehouse converts text, with NULL for a bad value. */
+export interface TryForms {
+  cast: (text: string, type: string) => string;
+  /** Absent if the function has no such form. */
+  call: (name: string, values: string[]) => string | undefined;
+  /** Types that `cast` takes, besides numbers, times and booleans. */
+  alsoFallible?: RegExp;
+  failsOnZeroDivisor?: boolean;
 }
 
-export function failureCondition(sql: string, texts: string[], grammar: Grammar): string {
-  return anyCondition(read(codeTokens(sql, grammar), texts).failures);
+const TRY_PREFIX: TryForms = {
+  cast: (text, type) => `try_cast(${text} as ${type})`,
+  call: (name, values) => `try_${name === 'date' ? 'to_date' : name}(${values.join(', ')})`,
+};
+
+interface Scope {
+  texts: string[];
+  forms: TryForms;
+}
+
+/** `texts` are the columns that hold text, as the SQL spells them. */
+export function orNull(sql: string, texts: string[], grammar: Grammar, forms = TRY_PREFIX): string {
+  return read(codeTokens(sql, grammar), { texts, forms }).value;
+}
+
+export function failureCondition(sql: string, texts: string[], grammar: Grammar, forms = TRY_PREFIX): string {
+  return anyCondition(read(codeTokens(sql, grammar), { texts, forms }).failures);
 }
 
 const anyCondition = (conditions: string[]) => `coalesce(${conditions.join(' or ') || 'false'}, false)`;
 const NOTHING: SafeExpression = { value: '', failures: [] };
 
-function read(tokens: Token[], texts: string[]): SafeExpression {
+function read(tokens: Token[], scope: Scope): SafeExpression {
   const terms: SafeExpression[] = [];
   for (let at = 0; at < tokens.length; at++) {
     const token = tokens[at];
     const isCall = token?.kind === 'word' && is(tokens[at + 1], '(') && !is(token, ...OPERATORS);
     if (is(token, 'case')) {
       const end = endOfCase(tokens, at);
-      terms.push(branches(tokens.slice(at + 1, end), texts));
+      terms.push(branches(tokens.slice(at + 1, end), scope));
       at = end;
     } else if (isCall || is(token, '(')) {
       const open = isCall ? at + 1 : at;
       at = findClosingBracket(tokens, open);
-      terms.push(call(isCall ? token.text.toLowerCase() : '', tokens.slice(open + 1, at), texts));
+      terms.push(call(isCall ? token.text.toLowerCase() : '', tokens.slice(open + 1, at), scope));
     } else if (is(token, '::')) {
-      const end = is(tokens[at + 2], '(') ? findClosingBracket(tokens, at + 2) : at + 1;
-      terms.push(cast(terms.pop() ?? NOTHING, tokens.slice(at + 1, end + 1)));
+      const end = endOfType(tokens, at + 1);
+      terms.push(cast(terms.pop() ?? NOTHING, tokens.slice(at + 1, end + 1), scope));
       at = end;
     } else if (is(token, ':', '.')) {
       const { value, failures } = terms.pop() ?? NOTHING;
       terms.push({ value: `${value}${token?.text}${tokens[++at]?.text ?? ''}`, failures });
     } else {
       const value = token?.text ?? '';
-      terms.push({ value, failures: [], isText: token?.kind === 'string' || texts.includes(value) });
+      terms.push({ value, failures: [], isText: token?.kind === 'string' || scope.texts.includes(value) });
     }
   }
+  if (scope.forms.failsOnZeroDivisor) guardDivisors(terms);
   const values = terms.map(({ value }) => value);
-  const isJoined = values.includes('||') && !values.some((value) => COMPARES.includes(value.toLowerCase()));
+  const isJoined =
+    values.some((value) => GIVES_TEXT.includes(value)) &&
+    !values.some((value) => COMPARES.includes(value.toLowerCase()));
   return {
     value: values.join(' '),
     failures: terms.flatMap(({ failures }) => failures),
@@ -67,17 +92,38 @@ function read(tokens: Token[], texts: string[]): SafeExpression {
   };
 }
 
-function call(name: string, inside: Token[], texts: string[]): SafeExpression {
+function endOfType(tokens: Token[], start: number): number {
+  let end = start;
+  for (;;) {
+    if (is(tokens[end + 1], '(')) end = findClosingBracket(tokens, end + 1);
+    else if (is(tokens[end + 1], '.')) end += 2;
+    else if (is(tokens[end + 1], ...TYPE_WORDS)) end++;
+    else return end;
+  }
+}
+
+function guardDivisors(terms: SafeExpression[]): void {
+  for (const [at, { value, failures }] of terms.entries()) {
+    const [dividend, operator] = [terms[at - 2]?.value, terms[at - 1]?.value];
+    if (!dividend || (operator !== '/' && operator !== '%') || !/^[\w"(]/.test(value)) continue;
+    terms[at] = {
+      value: `nullif(${value}, 0)`,
+      failures: [...failures, `(${dividend} is not null and ${value} = 0)`],
+    };
+  }
+}
+
+function call(name: string, inside: Token[], scope: Scope): SafeExpression {
   const as = name === 'cast' ? outermost(inside, 0, 'as') : -1;
-  if (as > 0) return cast(read(inside.slice(0, as), texts), inside.slice(as + 1));
-  const all = split(inside, ',').map((part) => read(part, texts));
+  if (as > 0) return cast(read(inside.slice(0, as), scope), inside.slice(as + 1), scope);
+  const all = split(inside, ',').map((part) => read(part, scope));
   const [first = NOTHING, ...rest] = all;
-  const list = all.map(({ value }) => value).join(', ');
+  const values = all.map(({ value }) => value);
   // TRY_TO_TIMESTAMP takes a format, and no scale.
   const hasScale = name.startsWith('to_timestamp') && rest.some(({ isText }) => !isText);
-  if (CONVERTS.test(name) && first.isText && !hasScale)
-    return converted(first, `try_${name === 'date' ? 'to_date' : name}(${list})`);
-  const value = `${name}(${list})`;
+  const tried = CONVERTS.test(name) && first.isText && !hasScale && scope.forms.call(name, values);
+  if (tried) return converted(first, tried);
+  const value = `${name}(${values.join(', ')})`;
   if (name === 'iff' || name === 'if') {
     const chosen = `${name}(${first.value}, ${rest.map(({ failures }) => anyCondition(failures)).join(', ')})`;
     return { value, failures: [...first.failures, chosen], isText: areTexts(rest) };
@@ -90,10 +136,10 @@ function areTexts(readings: SafeExpression[]): boolean {
   return readings.filter(({ value }) => !/^null$/i.test(value)).every(({ isText }) => isText);
 }
 
-function cast(input: SafeExpression, tokens: Token[]): SafeExpression {
+function cast(input: SafeExpression, tokens: Token[], { forms }: Scope): SafeExpression {
   const type = tokens.map(({ text }) => text).join(' ');
-  if (input.isText && FALLIBLE_TYPE.test(type))
-    return converted(input, `try_cast(${input.value} as ${type})`);
+  if (input.isText && (FALLIBLE_TYPE.test(type) || forms.alsoFallible?.test(type)))
+    return converted(input, forms.cast(input.value, type));
   const isText = /^(varchar|string|text|char)/i.test(type);
   return { value: `cast(${input.value} as ${type})`, failures: input.failures, isText };
 }
@@ -103,10 +149,10 @@ function converted(input: SafeExpression, value: string): SafeExpression {
 }
 
 /** Only the branch that is taken can fail. */
-function branches(tokens: Token[], texts: string[]): SafeExpression {
+function branches(tokens: Token[], scope: Scope): SafeExpression {
   const words = ['when', 'then', 'else'];
   const keywords = ['case', ...findSeparators(tokens, words).map((at) => tokens[at]?.text.toLowerCase())];
-  const parts = split(tokens, ...words).map((part) => read(part, texts));
+  const parts = split(tokens, ...words).map((part) => read(part, scope));
   const results = parts.filter((_, at) => /then|else/.test(keywords[at] ?? ''));
   const spelt = (resultOf: (part: SafeExpression) => string) =>
     `${parts.map((part, at) => `${keywords[at]} ${results.includes(part) ? resultOf(part) : part.value}`).join(' ')} end`;

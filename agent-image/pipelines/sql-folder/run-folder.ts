@@ -67,7 +67,9 @@ export async function runFolder(folder: Folder, database: Database, only?: Node[
 async function run(database: Database, node: Node, script: string | undefined): Promise<BuildResult> {
   try {
     if (node.kind === 'test' && node.sql) {
-      const rows = Number((await database.query(`select count(*) from (${node.sql}\n)`)).rows[0]?.[0]);
+      const rows = Number(
+        (await database.query(`select count(*) from (${node.sql}\n) as failures`)).rows[0]?.[0],
+      );
       if (rows > 0) return { status: 'fail', message: `The test returned ${count(rows, 'row')}.` };
     } else if (script) {
       await database.run(script);

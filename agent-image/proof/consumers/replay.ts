@@ -1,6 +1,7 @@
 import type { Replay, ReplayResult } from '../../../lib/contracts/proof.js';
 import { findProjectTable, type ProjectTables, type SavedQuery } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
+import { stableValue } from '../../sandbox/columns.js';
 import type { TableSet } from '../../sandbox/table-set.js';
 import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Relation } from '../../sql/names.js';
@@ -103,16 +104,19 @@ function redirect(
 
 /** The warehouse does the hashing, so no row leaves it. A sum ignores order, and still counts duplicates. */
 async function hashResult(warehouse: Warehouse, sql: string): Promise<ReplayResult> {
-  const { parseType, quote, significant } = warehouse.dialect;
+  const { dialect } = warehouse;
   const from = `(\n${sql}\n) as saved`;
   try {
     const { columns } = await warehouse.query(`select * from ${from} limit 0`, LIMITS);
-    // The order of a sum changes a float's last digits.
-    const cells = columns.map(({ name, type }) =>
-      parseType(type).kind === 'float' ? significant(quote(name), 9) : quote(name),
+    // Not every warehouse renames the second of two columns with one name.
+    const hasRepeats = new Set(columns.map(({ name }) => name)).size < columns.length;
+    const named = hasRepeats ? columns.map(({ type }, at) => ({ name: `c${at}`, type })) : columns;
+    const names = hasRepeats ? ` (${named.map(({ name }) => dialect.quote(name)).join(', ')})` : '';
+    const row = dialect.rowHash(named.map((column) => stableValue(dialect, column, 9)));
+    const { rows } = await warehouse.query(
+      `select count(*), coalesce(sum(${row}), 0) from ${from}${names}`,
+      LIMITS,
     );
-    const row = warehouse.dialect.rowHash(cells);
-    const { rows } = await warehouse.query(`select count(*), coalesce(sum(${row}), 0) from ${from}`, LIMITS);
     const [count, sum] = rows[0] ?? [];
     const hash = BigInt.asUintN(64, BigInt(sum ?? 0)).toString(16);
     return { status: 'ran', columns, rows: Number(count), hash: hash.padStart(16, '0') };

@@ -1,5 +1,6 @@
 // A table that is no longer written keeps production's rows in the sandbox, so that it compares equal.
 import type { Node } from '../../pipelines/graph.js';
+import { type Dialect } from '../../sandbox/dialect.js';
 import { preserveSandbox } from '../../sandbox/table-set.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import { ansiName, sameName, sameRelation, shortName } from '../../sql/names.js';
@@ -39,6 +40,13 @@ export function unwrittenFacts({ workspace: { warehouse }, before, after, builds
   });
 }
 
+function writeMarker({ lacks }: Dialect, name: string, isView: boolean): string {
+  if (!lacks?.includes('replace_table'))
+    return `create or replace ${isView ? 'view' : 'table'} ${name} as select 1 as ${MARKER}`;
+  // A view with other columns would make the script's own statement fail. A missing one shows the same.
+  return isView ? `drop view if exists ${name} cascade` : `alter table ${name} add column ${MARKER} integer`;
+}
+
 /** Replaces each table with a marker, and runs all that leads to it again. Returns those that the run did not replace whole. */
 export async function findUnreplaced(
   { workspace: { warehouse, pipeline }, revision }: Change,
@@ -51,8 +59,8 @@ export async function findUnreplaced(
     for (const node of tables) {
       const table = candidate.find(node.relation);
       if (!table) continue;
-      const create = `create or replace ${table.isView ? 'view' : 'table'} ${candidate.sqlName(table)} as select 1 as ${MARKER}`;
-      await unlessSqlError(warehouse.run(create).then(() => marked.add(node)));
+      const mark = writeMarker(warehouse.dialect, candidate.sqlName(table), table.isView);
+      await unlessSqlError(warehouse.run(mark).then(() => marked.add(node)));
     }
     const { results } = await pipeline.build(revision, { only: candidate.lineage.graph.upstream(tables) });
     const now = await warehouse.tables('sandbox');

@@ -1,8 +1,11 @@
+import { groupable } from '../../sandbox/columns.js';
 import type { Dataset } from '../../sandbox/table-set.js';
 import { countWhere, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import { findUniqueKey } from './keys.js';
 import { type Pair, pairColumns, pairedRows, type Pairing } from './pairing.js';
+
+const MAX_ARGUMENTS = 99;
 
 interface ColumnDiff {
   column: string;
@@ -107,12 +110,18 @@ async function tallyWithDuplicates(warehouse: Warehouse, assumed: Pairing): Prom
   const countCopies = (side: 'before' | 'after') =>
     queryCounts(
       warehouse,
-      `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${pairing[side].from} as dataset group by ${grouped.map((pair) => warehouse.dialect.quote(pair[side].name)).join(', ')})`,
+      `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${pairing[side].from} as dataset group by ${grouped.map((pair) => groupable(warehouse.dialect, pair[side])).join(', ')}) as grouped`,
     );
   const [rowsBefore = 0, before = 0] = await countCopies('before');
   const [rowsAfter = 0, after = 0] = await countCopies('after');
   const { added, removed, changed, columns } = await countPairs(warehouse, pairing);
   return { pairing, added, removed, changed, columns, rowsBefore, rowsAfter, duplicates: { before, after } };
+}
+
+/** Some warehouses limit a function to 100 arguments. */
+function concatenate(texts: string[]): string {
+  const rest = texts.length > MAX_ARGUMENTS ? [concatenate(texts.slice(MAX_ARGUMENTS))] : [];
+  return `concat(${[...texts.slice(0, MAX_ARGUMENTS), ...rest].join(', ')})`;
 }
 
 /**
@@ -125,7 +134,7 @@ async function countPairs(warehouse: Warehouse, pairing: Pairing, loneKey: strin
     (_, at) => `case when not d${at} then '=' when b${at} is null then 'n' else 'c' end`,
   );
   const code = `case when not in_a then '+' when not in_b then '-'
-    when ${pairs.map((_, at) => `d${at}`).join(' or ')} then concat(${letters.join(', ')}) else 's' end as code`;
+    when ${pairs.map((_, at) => `d${at}`).join(' or ')} then ${concatenate(letters)} else 's' end as code`;
   const keys = loneKey.map((_, at) => `k${at}`);
   const values = [code, ...loneKey.map((value, at) => `${value} as ${keys[at]}`)];
   const sums = [

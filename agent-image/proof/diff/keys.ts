@@ -1,3 +1,4 @@
+import { groupableList } from '../../sandbox/columns.js';
 import type { DataType } from '../../sandbox/dialect.js';
 import { type Column, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
@@ -12,7 +13,8 @@ export function isIdName(name: string): boolean {
   return /[a-z]{3}(id|key)$/i.test(name) && !ORDINARY_WORD.test(name);
 }
 
-function canBeKey({ kind, scale, isSum }: DataType): boolean {
+function canBeKey(name: string, { kind, scale, isSum, hasFreeScale }: DataType): boolean {
+  if (hasFreeScale) return isIdName(name);
   return !scale && !isSum && !['float', 'nested', 'enum'].includes(kind);
 }
 
@@ -28,8 +30,10 @@ export async function findUniqueKey(
   declared: string[][],
   { idsOnly = false } = {},
 ): Promise<string[] | undefined> {
-  const { parseType, quote } = warehouse.dialect;
-  const names = columns.filter(({ type }) => canBeKey(parseType(type))).map(({ name }) => name);
+  const { dialect } = warehouse;
+  const names = columns
+    .filter(({ name, type }) => canBeKey(name, dialect.parseType(type)))
+    .map(({ name }) => name);
   const ids = names.filter(isIdName);
   const resolve = (key: string[]) =>
     key.flatMap((part) => columns.find(({ name }) => sameName(name, part))?.name ?? []);
@@ -41,8 +45,8 @@ export async function findUniqueKey(
     ...prefixes(ids),
   ];
   for (const key of new Map(candidates.map((candidate) => [candidate.join('\0'), candidate])).values()) {
-    const repeats = `select 1 from ${table} as dataset group by ${key.map(quote).join(', ')} having count(*) > 1`;
-    const [repeated] = await queryCounts(warehouse, `select count(*) from (${repeats})`);
+    const repeats = `select 1 from ${table} as dataset group by ${groupableList(dialect, columns, key)} having count(*) > 1`;
+    const [repeated] = await queryCounts(warehouse, `select count(*) from (${repeats}) as repeats`);
     if (repeated === 0) return key;
   }
   return undefined;

@@ -1,3 +1,4 @@
+import { groupable, isQuotient, roundedQuotient } from '../../sandbox/columns.js';
 import { type Dialect, isNumber, withoutTrailingZeros } from '../../sandbox/dialect.js';
 import type { Dataset } from '../../sandbox/table-set.js';
 import type { Column } from '../../sandbox/warehouse.js';
@@ -26,16 +27,30 @@ function stableDigits({ parseType }: Dialect, { before, after }: Pair): number |
   return types.some(({ isSingle }) => isSingle) ? STABLE_DIGITS.single : STABLE_DIGITS.double;
 }
 
+/** The type without a declared scale that holds both sides' numbers, if either side has one. */
+function findFreeScale({ parseType }: Dialect, { before, after }: Pair): string | undefined {
+  const types = [before.type, after.type];
+  const areExact = types.every((type) => parseType(type).kind === 'exact');
+  return areExact ? types.find((type) => parseType(type).hasFreeScale) : undefined;
+}
+
 /** A value in a form that both sides share, whatever their types. */
 function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRounded: boolean): string {
   const value = dialect.quote(pair[side].name);
   const digits = stableDigits(dialect, pair);
+  const freeScale = findFreeScale(dialect, pair);
+  if (freeScale) {
+    const number = `cast(${value} as ${freeScale})`;
+    return isRounded ? roundedQuotient(dialect, number, STABLE_DIGITS.double) : number;
+  }
   if (digits) {
-    const double = `cast(${value} as double)`;
+    const double = `cast(${value} as double precision)`;
     return isRounded ? dialect.significant(double, digits) : double;
   }
   if (pair.before.type === pair.after.type)
-    return dialect.parseType(pair.before.type).kind === 'text' ? dialect.exactText(value) : value;
+    return dialect.parseType(pair.before.type).kind === 'text'
+      ? dialect.exactText(value)
+      : groupable(dialect, pair[side]);
   const text = `cast(${value} as varchar)`;
   // No decimal type holds both DECIMAL(38,0) and DECIMAL(38,10).
   const areNumbers = [pair.before.type, pair.after.type].map(dialect.parseType).every(isNumber);
@@ -44,11 +59,13 @@ function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRo
 
 function differs(dialect: Dialect, pair: Pair, at: number): string {
   const [a, b] = [`a.c${at}`, `b.c${at}`];
-  const digits = stableDigits(dialect, pair);
+  const freeScale = findFreeScale(dialect, pair);
+  const digits = freeScale ? STABLE_DIGITS.double : stableDigits(dialect, pair);
   if (!digits) return `${a} is distinct from ${b}`;
   // NaN is greater than every number, so the first test also excludes NaN and infinity.
   const isClose = `abs(${a} - ${b}) < 1e308 and abs(${a} - ${b}) <= 1e-${digits} * greatest(abs(${a}), abs(${b}))`;
-  return `${a} is distinct from ${b} and not coalesce(${isClose}, false)`;
+  const isRounded = freeScale ? `(${isQuotient(a)} or ${isQuotient(b)}) and ` : '';
+  return `${a} is distinct from ${b} and not coalesce(${isRounded}${isClose}, false)`;
 }
 
 export function projection(pairing: Pairing, side: 'before' | 'after', isRounded = true): string {
@@ -81,12 +98,12 @@ export function pairedRows(pairing: Pairing): string {
   const numbered = (rows: string, sign: string) => {
     const rowNumber = `row_number() over (partition by ${keys.join(', ')} order by ${all.join(', ')})`;
     const position = keys.length > 0 ? rowNumber : `${sign}1`;
-    return `select *, ${isUnique ? '1' : position} as nth from (${rows})`;
+    return `select *, ${isUnique ? '1' : position} as nth from (${rows}) as side`;
   };
   const a = numbered(isUnique ? old : dialect.exceptAll(old, now, all), '-');
   const b = numbered(isUnique ? now : dialect.exceptAll(now, old, all), '');
   const condition = [
-    ...keys.map((column) => `a.${column} is not distinct from b.${column}`),
+    ...keys.map((column) => dialect.isSameKey(`a.${column}`, `b.${column}`)),
     ...(isUnique ? [] : ['a.nth = b.nth']),
   ];
   const values = pairs.map(

@@ -1,5 +1,6 @@
 import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
+import { roundQuotient } from '../../sandbox/columns.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { SEGMENT, STABLE_DIGITS } from '../thresholds.js';
@@ -31,12 +32,14 @@ export async function queryTotals(
       return warehouse.query(`select ${sum('before')}, ${sum('after')}`);
     };
     // The exact sum of 38-digit values can overflow.
-    const { rows, columns: types } = (await unlessSqlError(sums())) ?? (await sums('double'));
-    const [before = '', after = ''] = (rows[0] ?? []).map((sum, at) =>
-      parseType(types[at]?.type ?? '').kind === 'float'
-        ? String(Number(Number(sum).toPrecision(STABLE_DIGITS.double)))
-        : String(sum),
-    );
+    const { rows, columns: types } = (await unlessSqlError(sums())) ?? (await sums('double precision'));
+    const [before = '', after = ''] = (rows[0] ?? []).map((sum, at) => {
+      const { kind, hasFreeScale } = parseType(types[at]?.type ?? '');
+      if (kind === 'float') return String(Number(Number(sum).toPrecision(STABLE_DIGITS.double)));
+      const hasQuotients =
+        hasFreeScale && [pair.before, pair.after].some(({ type }) => parseType(type).hasFreeScale);
+      return hasQuotients ? roundQuotient(String(sum), STABLE_DIGITS.double) : String(sum);
+    });
     const digits = (sum: string) => (sum.includes('.') ? sum.replace(/\.?0*$/, '') : sum);
     if (digits(before) !== digits(after)) totals.push({ column: pair.name, before, after });
   }
@@ -70,7 +73,7 @@ export async function findSegment(
       `(select ${at} as nth, v${at} as v, count(*) as n from differing where v${at} is not null group by v order by n desc, v limit 1)`,
   );
   const { rows } = await warehouse.query(
-    `with differing as (select ${values.join(', ')} from ${pairedRows(pairing)} where ${which}) select * from (${tops.join(' union all ')}) order by 1`,
+    `with differing as (select ${values.join(', ')} from ${pairedRows(pairing)} where ${which}) select * from (${tops.join(' union all ')}) as tops order by 1`,
   );
 
   let best: { segment?: TableChange['segment']; share: number } = { share: SEGMENT.ofTable };

@@ -1,5 +1,6 @@
 import { type Reach, ROWS } from '../../lineage/lineage.js';
 import { keepsHistory, type Node } from '../../pipelines/graph.js';
+import { groupableList } from '../../sandbox/columns.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Comparison, diffWithLastGood } from '../comparison.js';
 import type { ProofContext } from '../context.js';
@@ -135,9 +136,10 @@ export class LastGoodChecks {
     for (const result of results.filter((each) => !isOwn(each))) {
       const { condition, column, reference } = result;
       const isMatch = column && own !== ROWS && condition === 'confirmed_repair' && kept.length === 0;
+      const { before } = reference.diff.pairing;
       const values =
         isMatch &&
-        `select distinct ${warehouse.dialect.quote(column)} from ${reference.diff.pairing.before.from} limit 2`;
+        `select distinct ${groupableList(warehouse.dialect, before.columns, [column])} from ${before.from} as dataset limit 2`;
       if (!values || (await warehouse.query(values)).rows.length > 1) kept.push(result);
     }
     return kept;

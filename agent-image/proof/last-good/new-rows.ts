@@ -56,7 +56,8 @@ export async function checkNewRows(
   const at = pairing.pairs.findIndex(({ name }) => name === column);
   const type = dialect.parseType(pairing.pairs[at]?.after.type ?? '');
   if (added === 0 || type.kind === 'nested') return undefined;
-  const value = (side: string) => (isNumber(type) ? `cast(${side}${at} as double)` : `${side}${at}`);
+  const value = (side: string) =>
+    isNumber(type) ? `cast(${side}${at} as double precision)` : `${side}${at}`;
   const ordered = findOrderedKey(pairing);
   const time = pairing.pairs.findIndex(({ before }) => isTime(dialect.parseType(before.type)));
   const position = `a${ordered >= 0 ? ordered : Math.max(0, time)}`;

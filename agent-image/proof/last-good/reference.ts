@@ -112,5 +112,5 @@ function isAddedOldRow(pairing: Pairing): string {
   const at = findOrderedKey(pairing);
   return at < 0
     ? 'false'
-    : `not in_a and b${at} < (select max(${dialect.quote(pairs[at]?.name ?? '')}) from ${before.from})`;
+    : `not in_a and b${at} < (select max(${dialect.quote(pairs[at]?.name ?? '')}) from ${before.from} as dataset)`;
 }

@@ -2,6 +2,7 @@
 import { ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { inlineModels, modelsBetween, replaceTables } from '../../pipelines/inline.js';
+import { groupable } from '../../sandbox/columns.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { type Column, countWhere, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Derivation, directRefs, writeSql } from '../../sql/trace.js';
@@ -70,7 +71,10 @@ async function findSimilarColumns(context: ProofContext, origin: Origin): Promis
     const chosen = findColumn(candidate, ref);
     if (!source || !table || !chosen) continue;
     const others = table.columns.filter((other) => other !== chosen && kindOf(other) === kindOf(chosen));
-    const pairs = others.map(({ name }): [string, string] => [quote(name), quote(chosen.name)]);
+    const pairs = others.map((other): [string, string] => [
+      groupable(warehouse.dialect, other),
+      groupable(warehouse.dialect, chosen),
+    ]);
     const isSimilar = await areSimilar(context, table, pairs);
     for (const other of others.filter((_, at) => isSimilar[at])) {
       const list = table.columns.map(

@@ -1,7 +1,8 @@
 // Runs a model's old query and its new one on the same inputs, although the old one fails.
 import type { Node } from '../../pipelines/graph.js';
 import { replaceTables } from '../../pipelines/inline.js';
-import { findQueryError, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { findTypedNulls } from '../../sandbox/typed-nulls.js';
+import { findQueryError, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { ProofContext } from '../context.js';
 import { diff, type Diff, queryDataset } from '../diff/diff.js';
 
@@ -27,7 +28,7 @@ export async function diffQueries(
   // An unchanged column may fail on the rows that a new filter drops. Without it, only lost rows can be detected.
   const failing: string[] = [];
   for (const { name } of before.columns) {
-    const probe = `select max(hash(${warehouse.dialect.quote(name)})) from ${before.from} as dataset`;
+    const probe = `select max(${warehouse.dialect.quickHash([warehouse.dialect.quote(name)])}) from ${before.from} as dataset`;
     if (!(await unlessSqlError(queryCounts(warehouse, probe)))) failing.push(name);
   }
   const rest = await unlessSqlError(diff(warehouse, before, after, node.keys, [...ignored, ...failing]));
@@ -42,17 +43,26 @@ async function withMissingColumns({ warehouse, baseline, candidate }: ProofConte
   const rows = lineage.trace(sql, lineage.resolver(inputs))?.rows;
   const findMissing = async (query: string) =>
     parseError(await findQueryError(warehouse, query)).missingColumn;
-  let query = sql;
+  const supplied: { table: Table; name: string }[] = [];
+  const write = (nulls: string[]) =>
+    supplied.reduce((query, { table, name }, at) => {
+      const rows = `(select *, ${nulls[at] ?? 'null'} as ${quote(folded(name))} from ${candidate.sqlName(table)})`;
+      return replaceTables(query, [[table, rows]], lineage.grammar);
+    }, sql);
+  let nulls: string[] = [];
   for (let tries = 0; tries < MAX_MISSING_COLUMNS && rows && !rows.isUnknown; tries++) {
-    const missing = await findMissing(query);
+    const typed = await findTypedNulls(warehouse, nulls, write);
+    nulls = typed.nulls;
+    const missing = parseError(typed.error).missingColumn;
     if (!missing) break;
     for (const table of inputs.flatMap(({ relation }) => candidate.find(relation) ?? [])) {
-      const supplied = `(select *, null as ${quote(folded(missing))} from ${candidate.sqlName(table)})`;
-      const attempt = replaceTables(query, [[table, supplied]], lineage.grammar);
-      if ((await findMissing(attempt)) === missing) continue;
-      query = attempt;
-      break;
+      supplied.push({ table, name: missing });
+      if ((await findMissing(write(nulls))) === missing) supplied.pop();
+      else {
+        nulls.push('null');
+        break;
+      }
     }
   }
-  return query;
+  return write(nulls);
 }

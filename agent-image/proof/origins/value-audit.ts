@@ -1,6 +1,7 @@
 // Runs a column's old and new expression side by side on every input row, so that rows that never reached
 // production are checked too.
 import { isDeepStrictEqual } from 'node:util';
+import { groupable } from '../../sandbox/columns.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { type Column, countWhere, queryNamedCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Derivation, type Ref, writeSql } from '../../sql/trace.js';
@@ -10,6 +11,8 @@ import { isPlaceholder } from '../values/placeholders.js';
 import { isReadFrom } from '../values/readings.js';
 
 type Pieces = Derivation['pieces'];
+
+const PLAIN_TYPES = ['double precision', 'timestamp', 'boolean'];
 
 export interface ValueAudit {
   /** The table and columns that it reads, in words. */
@@ -119,10 +122,10 @@ async function evaluate(
       : blank(column);
   // The old code may read 03/04 without failing, and take the day for the month.
   const isReformatted =
-    reformatted.length > 0 ? `coalesce(${reformatted.join(', ')}, null) is not null` : 'false';
+    reformatted.length > 0 ? `${orNull(`coalesce(${reformatted.join(', ')}, null)`)} is not null` : 'false';
 
   const isOdd = text
-    ? `${isValue} and try_cast(${text} as double) is null and try_cast(${text} as timestamp) is null and try_cast(${text} as boolean) is null`
+    ? [isValue, ...PLAIN_TYPES.map((type) => `${dialect.tryCast(text, type)} is null`)].join(' and ')
     : 'false';
   const zeros = inputs.flatMap(({ name, type }) =>
     isNumber(dialect.parseType(type)) ? `${quote(name)} = 0` : [],
@@ -130,7 +133,7 @@ async function evaluate(
   // NaN is greater than every number.
   const dividesByZero =
     before.includes('/') && zeros.length === inputs.length && isNumber(dialect.parseType(oldType ?? ''))
-      ? `(${zeros.join(' or ')}) and (${fails(old)} or abs(cast(${orNull(old)} as double)) > 1e308)`
+      ? `(${zeros.join(' or ')}) and (${fails(old)} or abs(cast(${orNull(old)} as double precision)) > 1e308)`
       : 'false';
   const [{ unexplained, merged, ...counts }] = await queryNamedCounts(warehouse, from, [
     {
@@ -151,7 +154,7 @@ async function evaluate(
       ),
       merged:
         inputs.length === 1 && before.length === 0
-          ? `count(distinct ${quote(inputs[0]?.name ?? '')}) - count(distinct ${orNull(now)})`
+          ? `count(distinct ${inputs.map((column) => groupable(dialect, column)).join()}) - count(distinct ${orNull(now)})`
           : '1',
       oddShapes: `count(distinct case when ${isOdd} then ${textPattern(dialect, text ?? "''")} end)`,
     },

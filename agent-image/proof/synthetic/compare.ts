@@ -86,7 +86,10 @@ async function tally(
     `select sum(was), sum(is_now), ${texts} from (${both.join(' union all ')}) as both_sides group by ${names.join(', ')} order by ${order.join(', ')} limit ${MAX_ROWS}`,
   );
   if (result instanceof SqlError) return result;
-  const isFloat = ({ type }: Column) => dialect.parseType(type).kind === 'float';
+  const isFloat = ({ type }: Column) => {
+    const { kind, hasFreeScale } = dialect.parseType(type);
+    return kind === 'float' || hasFreeScale;
+  };
   const floats = pairs.map(({ before, after }) => isFloat(before) || isFloat(after));
   return merge(
     result.rows.map(([before, after, ...cells]) => ({

@@ -141,7 +141,10 @@ async function sample(runner: Runner, input: Input, all: Piece[][], isRead: (nam
       nulls.map(fails).join(' + '),
       ...keys.map((key) => `${key} desc nulls last`),
     ].filter(Boolean);
-    const list = [...input.columns.map(({ name }) => `cast(${quote(name)} as varchar)`), ...failures];
+    const list = [
+      ...input.columns.map(({ name }, at) => `cast(${quote(name)} as varchar) as midwatch_${at}`),
+      ...failures,
+    ];
     const first = `select * from ${input.from} ${order.length > 0 ? `order by ${order.join(', ')}` : ''} limit ${SAMPLE_ROWS}`;
     const result = await runner.query(
       `select ${list.join(', ')} from (${first}) as sampled ${order.length > 0 ? `order by ${order.join(', ')}` : ''}`,

@@ -77,7 +77,8 @@ export class Runner {
   private selectRows(input: Input, rows: Cell[][] | undefined): string {
     if (!rows && this.isFixed(input)) return `select * from ${input.from}`;
     if (input.columns.length === 0) return `select * from ${input.from} limit 0`;
-    return selectValues(this.dialect, input.columns, rows ?? []);
+    // Without the limit, a planner may compute an expression on constants that a filter would keep from it.
+    return `${selectValues(this.dialect, input.columns, rows ?? [])} limit ${rows?.length || 1}`;
   }
 }
 

@@ -35,6 +35,12 @@ export function textPattern({ replacedAll }: Dialect, text: string): string {
   return replacedAll(replacedAll(text, '[0-9]+', '9'), '[A-Za-z]+', 'a');
 }
 
+/** Whether text in this strftime format has this pattern, apart from spaces. */
+function mayFit(format: string, pattern: string): boolean {
+  const compact = (text: string) => text.replace(/\s/g, '').replace(/([9a])\1+/g, '$1');
+  return compact(format.replace(/%[abBp]|T/g, 'a').replace(/%\w/g, '9')) === compact(pattern);
+}
+
 /**
  * For each pattern among the values of `query` (one column, `v`), the date formats that parse them all. Formats
  * that give the same dates count as one, so two formats mean that day and month are ambiguous.
@@ -45,20 +51,23 @@ export async function detectDateFormats(
 ): Promise<string[][] | undefined> {
   const { dialect } = warehouse;
   const { rows, isTruncated } = await warehouse.query(
-    `select distinct ${textPattern(dialect, 'v')} from (${query}) order by 1`,
+    `select distinct ${textPattern(dialect, 'v')} from (${query}) as texts order by 1`,
     { rows: MAX_SHAPES },
   );
   if (isTruncated) return undefined;
   const found: string[][] = [];
   for (const shape of rows.map(([cell]) => cell ?? '')) {
     const mayHaveTime = shape.includes(':') || !shape.includes('9', 1);
-    const formats = (mayHaveTime ? DAYS_WITH_TIMES : DAYS).map(dialect.dateFormat);
-    const read = (format: string) => dialect.parsedTime('v', [format]);
+    const formats = (mayHaveTime ? DAYS_WITH_TIMES : DAYS)
+      .filter((format) => mayFit(format, shape))
+      .map(dialect.dateFormat);
+    if (formats.length === 0) return undefined;
+    const read = (format: string) => dialect.orNull(dialect.parsedTime('v', [format]), ['v']);
     const measures = formats.map(
       (format) =>
-        `case when ${countWhere(`year(${read(format)}) between 1900 and 2200`)} = count(*) then sum(hash(v, ${read(format)})) end`,
+        `case when ${countWhere(`extract(year from ${read(format)}) between 1900 and 2200`)} = count(*) then sum(${dialect.quickHash(['v', read(format)])}) end`,
     );
-    const sql = `select ${measures.join(', ')} from (select distinct v from (${query})) where ${textPattern(dialect, 'v')} = ${dialect.literal(shape)}`;
+    const sql = `select ${measures.join(', ')} from (select distinct v from (${query}) as texts) as kinds where ${textPattern(dialect, 'v')} = ${dialect.literal(shape)}`;
     const [results = []] = (await warehouse.query(sql)).rows;
     const fitting = formats.filter(
       (_, at) => results[at] !== null && results.indexOf(results[at] ?? null) === at,

@@ -20,7 +20,7 @@ export async function queryPlaceholders(
   column: string,
 ): Promise<string[]> {
   const { rows } = await warehouse.query(
-    `select distinct ${warehouse.dialect.quote(column)} from ${table} where ${isPlaceholder(warehouse.dialect, warehouse.dialect.quote(column))} order by 1`,
+    `select distinct ${warehouse.dialect.quote(column)} from ${table} as texts where ${isPlaceholder(warehouse.dialect, warehouse.dialect.quote(column))} order by 1`,
   );
   return rows.map(([value]) => value ?? '');
 }

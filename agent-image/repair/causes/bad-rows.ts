@@ -1,4 +1,5 @@
 // Finds the fewest rows of a source without which the failed node passes.
+import { replacingColumns, stableValue } from '../../sandbox/columns.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/playbook.js';
 import type { RowsCheck } from './cause.js';
@@ -40,13 +41,15 @@ export const findBadRows: RowsCheck = async (context) => {
 
 function listChanges(context: FailureContext, { input, column, where, standIn, rows }: Counted) {
   const those = rows === 1 ? 'that row' : 'those rows';
-  const name = context.workspace.warehouse.dialect.quote(column.name);
+  const { dialect } = context.workspace.warehouse;
   const without = readingAs(
     context,
     input,
     (table) => `select * from ${table} where not coalesce(${where}, false)`,
   );
-  const list = `* replace (case when ${where} then ${standIn} else ${name} end as ${name})`;
+  const list = replacingColumns(dialect, input.table.columns, [
+    [column.name, `case when ${where} then ${standIn} else ${dialect.quote(column.name)} end`],
+  ]);
   const filled = readingAs(context, input, (table) => `select ${list} from ${table}`);
   return [
     { label: `Without ${those}`, rewrite: without },
@@ -71,25 +74,22 @@ async function isSpecific(
   if (suspect.isReported || models.length === 0)
     return suspect.isReported ?? isFew(suspect.rows, suspect.all);
   const needed = await findNeededColumns(context);
-  const { quote, parseType, significant, exceptAll } = warehouse.dialect;
+  const { dialect } = warehouse;
   for (const { node, table } of models) {
     const columns = table.columns.filter(({ name }) => needed.get(node.id)?.has(name.toLowerCase()));
-    // The order of a sum changes a float's last digits.
-    const values = columns.map(({ name, type }) =>
-      parseType(type).kind === 'float' ? significant(quote(name), 9) : quote(name),
-    );
+    const values = columns.map((column) => stableValue(dialect, column, 9));
     const list = ['1', ...values].map((value, at) => `${value} as c${at}`);
     const [before = '', after = ''] = [String, rewrite].map(
-      (each) => `select ${list.join(', ')} from (${replaySql(graph, grammar, node, below, each)})`,
+      (each) => `select ${list.join(', ')} from (${replaySql(graph, grammar, node, below, each)}) as model`,
     );
-    const changed = exceptAll(
+    const changed = dialect.exceptAll(
       before,
       after,
       list.map((_, at) => `c${at}`),
     );
     const [rows = 0, all = 0] = await queryCounts(
       warehouse,
-      `select (select count(*) from (${changed})), (select count(*) from (${before}))`,
+      `select (select count(*) from (${changed}) as changed), (select count(*) from (${before}) as whole)`,
     );
     if (!isFew(rows, all)) return false;
   }

@@ -1,7 +1,7 @@
 // The ways of reading a column as another type that lose nothing, found from its values.
 import { detectDateFormats } from '../../proof/values/dates.js';
 import { isPlaceholder, queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
-import { type Dialect, EPOCH_UNITS, isNumber, isTime } from '../../sandbox/dialect.js';
+import { contains, type Dialect, EPOCH_UNITS, isNumber, isTime } from '../../sandbox/dialect.js';
 import {
   type Column,
   countWhere,
@@ -59,10 +59,15 @@ export async function listConversions(
 }
 
 /** For a number in another unit. Only the last good values can show that one of these is right. */
-export function listScalings({ parseType }: Dialect, { type }: Column, oldType?: string): Conversion[] {
+export function listScalings(
+  { parseType, lacks }: Dialect,
+  { type }: Column,
+  oldType?: string,
+): Conversion[] {
   if (!isNumber(parseType(type))) return [];
+  const fraction = lacks?.includes('fractional_division') ? '.0' : '';
   const scalings = SCALES.flatMap((scale): Conversion[] => [
-    { label: `divided by ${scale}`, write: (value) => `${value} / ${scale}` },
+    { label: `divided by ${scale}`, write: (value) => `${value} / ${scale}${fraction}` },
     { label: `times ${scale}`, write: (value) => `${value} * ${scale}` },
   ]);
   const inBrackets = ({ label, write }: Conversion): Conversion => ({
@@ -107,28 +112,28 @@ async function listValueConversions(warehouse: Warehouse, from: string, column: 
 
 async function listTextConversions(warehouse: Warehouse, from: string, column: string, old?: string) {
   const { dialect } = warehouse;
-  const { matchesWhole, quote, literal } = dialect;
-  const real = `(select trim(${quote(column)}) as v from ${from} where not ${isPlaceholder(dialect, quote(column))})`;
+  const { matchesWhole, quote, literal, tryCast } = dialect;
+  const real = `(select trim(${quote(column)}) as v from ${from} where not ${isPlaceholder(dialect, quote(column))}) as texts`;
   const signs = await queryCounts(
     warehouse,
-    `select ${CURRENCY_SIGNS.map((sign) => countWhere(`contains(v, ${literal(sign)})`)).join(', ')} from ${real}`,
+    `select ${CURRENCY_SIGNS.map((sign) => countWhere(contains('v', literal(sign)))).join(', ')} from ${real}`,
   );
   // Amounts in two currencies are not one measure.
   const [sign, otherSign] = CURRENCY_SIGNS.filter((_, at) => signs[at]);
   const unsigned = sign && !otherSign ? `replace(v, ${literal(sign)}, '')` : 'v';
   // Some warehouses would also take 20240131 for seconds since 1970, and 03/04/2024 for March.
-  const isIsoTime = `(try_cast(v as timestamp) is not null and ${matchesWhole('v', `${ISO_DATE}.*`)})`;
+  const isIsoTime = `(${tryCast('v', 'timestamp')} is not null and ${matchesWhole('v', `${ISO_DATE}.*`)})`;
   const [counts] = await queryNamedCounts(warehouse, real, [
     {
       all: 'count(*)',
-      largest: `max(abs(try_cast(${unsigned} as double)))`,
+      largest: `max(abs(${tryCast(unsigned, dialect.doubleType)}))`,
       scale: `max(length(split_part(${unsigned}, '.', 2)))`,
       integers: countWhere(matchesWhole(unsigned, '-?[0-9]{1,18}')),
       decimals: countWhere(matchesWhole(unsigned, '-?[0-9]{1,12}([.][0-9]{1,6})?')),
       floats: countWhere(matchesWhole(unsigned, '-?[0-9]+([.][0-9]+)?([eE][-+]?[0-9]+)?')),
       dates: countWhere(matchesWhole('v', ISO_DATE)),
       times: countWhere(isIsoTime),
-      booleans: countWhere('try_cast(v as boolean) is not null'),
+      booleans: countWhere(`${tryCast('v', 'boolean')} is not null`),
     },
   ]);
   const { all, largest, scale } = counts;
@@ -144,7 +149,8 @@ async function listTextConversions(warehouse: Warehouse, from: string, column: s
     },
   };
   const oldType = old ? dialect.parseType(old.toUpperCase()) : undefined;
-  const keepsDigits = oldType?.kind === 'float' || (oldType?.scale ?? -1) >= scale;
+  const keepsDigits =
+    oldType?.kind === 'float' || oldType?.hasFreeScale === true || (oldType?.scale ?? -1) >= scale;
   const oldIf = (isFit: boolean) => (old && isFit ? [old] : []);
   const types = [
     counts.integers === all && [
@@ -153,7 +159,8 @@ async function listTextConversions(warehouse: Warehouse, from: string, column: s
       'bigint',
     ],
     counts.decimals === all && counts.integers < all && [...oldIf(keepsDigits), `decimal(18, ${scale})`],
-    counts.floats === all && counts.integers < all && [...oldIf(oldType?.kind === 'float'), 'double'],
+    counts.floats === all &&
+      counts.integers < all && [...oldIf(oldType?.kind === 'float'), dialect.doubleType],
     counts.dates === all && [...oldIf(oldType !== undefined && isTime(oldType)), 'date'],
     counts.times === all && counts.dates < all && [...oldIf(oldType?.kind === 'timestamp'), 'timestamp'],
     counts.booleans === all && (counts.integers < all || oldType?.kind === 'boolean') && ['boolean'],

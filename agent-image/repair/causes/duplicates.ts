@@ -1,6 +1,7 @@
 // Finds the source whose repeated keys cause the failure, such as a lookup that makes a join return more rows.
 import { count } from '../../../lib/util/text.js';
 import { isIdName, MAX_KEY_COLUMNS, prefixes } from '../../proof/diff/keys.js';
+import { groupableList } from '../../sandbox/columns.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import { type FailureContext, findLoadTime, type Input } from '../playbooks/playbook.js';
@@ -39,8 +40,8 @@ async function findRepeatedKey(context: FailureContext): Promise<Duplicates | un
       .map(({ column }) => column.name);
     for (const key of listKeys(context, input, read)) {
       const from = `${warehouse.sqlName('sandbox', input.table)} where ${isKeyed(context, key)}`;
-      const list = key.map(warehouse.dialect.quote).join(', ');
-      const counting = `select (select count(*) from ${from}), (select count(*) from (select distinct ${list} from ${from}))`;
+      const list = groupableList(warehouse.dialect, input.table.columns, key);
+      const counting = `select (select count(*) from ${from}), (select count(*) from (select distinct ${list} from ${from}) as kinds)`;
       const [all = 0, keys = 0] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
       const limit = all * (await findExtraShare(context, input, key));
       if (all > keys && all - keys <= limit) found.push({ input, key, extra: all - keys });
@@ -95,11 +96,12 @@ function passesWithOneRow(
   { input, key }: Duplicates,
   order: string,
 ): Promise<boolean> {
-  const { quote, rowHash } = context.workspace.warehouse.dialect;
-  const all = input.table.columns.map(({ name }) => quote(name));
-  const rank = `row_number() over (partition by ${key.map(quote).join(', ')} order by ${rowHash(all)} ${order})`;
+  const { dialect } = context.workspace.warehouse;
+  const { columns } = input.table;
+  const all = columns.map(({ name }) => dialect.quote(name));
+  const rank = `row_number() over (partition by ${groupableList(dialect, columns, key)} order by ${dialect.rowHash(all)} ${order})`;
   const select = (table: string) =>
-    `select * from ${table} qualify ${rank} = 1 or not ${isKeyed(context, key)}`;
+    `select ${all.join(', ')} from (select *, ${rank} as midwatch_nth from ${table}) as ranked where midwatch_nth = 1 or not ${isKeyed(context, key)}`;
   return passesWith(context, [input.node], readingAs(context, input, select));
 }
 
@@ -108,16 +110,16 @@ export const findDuplicates: RowsCheck = async (context) => {
   if (!found) return undefined;
   const { input, key, extra } = found;
   const { warehouse } = context.workspace;
-  const { quote } = warehouse.dialect;
+  const listOf = (names: string[]) => groupableList(warehouse.dialect, input.table.columns, names);
   const from = warehouse.sqlName('sandbox', input.table);
-  const list = key.map(quote).join(', ');
+  const list = listOf(key);
   const repeated = `select ${list} from ${from} where ${isKeyed(context, key)} group by ${list} having count(*) > 1`;
   const others = input.table.columns.map(({ name }) => name).filter((name) => !key.includes(name));
   const varies = (name: string) =>
-    `(select count(*) from (${repeated} and count(distinct ${quote(name)}) > 1))`;
+    `(select count(*) from (${repeated} and count(distinct ${listOf([name])}) > 1) as repeats)`;
   const [keys = 0, ...varying] = await queryCounts(
     warehouse,
-    `select ${[`(select count(*) from (${repeated}))`, ...others.map(varies)].join(', ')}`,
+    `select ${[`(select count(*) from (${repeated}) as repeats)`, ...others.map(varies)].join(', ')}`,
   );
   const differing = others.filter((_, at) => varying[at]).map((name) => `\`${name}\``);
   const what =

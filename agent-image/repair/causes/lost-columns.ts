@@ -2,7 +2,7 @@
 import { Lineage } from '../../lineage/lineage.js';
 import { Graph, type Node } from '../../pipelines/graph.js';
 import { type Fault, listRealFaults } from '../../pipelines/pipeline.js';
-import { findQueryError } from '../../sandbox/warehouse.js';
+import { findTypedNulls } from '../../sandbox/typed-nulls.js';
 import { sameName } from '../../sql/names.js';
 import { findColumnUses, findProviders, findSelects, visibleSources } from '../../sql/selects.js';
 import { toIdentifier } from '../../sql/tokens.js';
@@ -11,7 +11,7 @@ import { type FailureContext, type Input, oncePerContext, tableNames } from '../
 import { hadValues, listFilledColumns, replaceNull } from './filled-columns.js';
 import { isReplayable, replaySql } from './replay.js';
 import { findReferenceTables } from './score-candidates.js';
-import { fillSlots, slotName, withSlot } from './slots.js';
+import { type Fillings, fillSlots, slotName, withSlot } from './slots.js';
 import { findNeededColumns } from './upstream.js';
 
 const MAX_LOST_COLUMNS = 20;
@@ -20,6 +20,8 @@ const MAX_MODELS = 60;
 export interface LostColumn {
   name: string;
   slot: string;
+  /** SQL for the NULL that stands in for it. */
+  blank: string;
   reader: Node;
   /** The reader's inputs that it may have been in. */
   inputs: Input[];
@@ -46,6 +48,7 @@ export const findLostColumns = oncePerContext(async (context): Promise<LostColum
   await search.findNamed();
   await search.findPassedOn();
   await search.findFilled();
+  await search.typeOtherBlanks();
   return { columns: search.columns, lineage: search.lineage(), hidden: search.hidden };
 });
 
@@ -71,7 +74,7 @@ class Search {
 
   /** The warehouse names one missing column at a time, so each model is tried again with NULL in its place. */
   async findNamed(): Promise<void> {
-    const { fault, error, build, workspace, grammar } = this.context;
+    const { fault, error, build, workspace } = this.context;
     const { warehouse } = workspace;
     if (!fault.node || !error.missingColumn) return;
     const failed = listRealFaults(build).filter(
@@ -90,9 +93,7 @@ class Search {
         node && !broken.some((each) => each.id === id);
         node = this.graph.get(id)
       ) {
-        const readers = this.columns.map(({ reader }) => reader);
-        const sql = replaySql(this.graph, grammar, node, readers, (text) => fillSlots(text, new Map()));
-        const message = await findQueryError(warehouse, sql);
+        const message = await this.findError(node);
         const name = warehouse.dialect.parseError(message).missingColumn;
         const isOwn =
           id === fault.node.id || (fault.node.kind === 'test' && sameName(name ?? '', error.missingColumn));
@@ -172,6 +173,32 @@ class Search {
     if (emptied.some(isNeeded)) this.addFilled(emptied.slice(0, MAX_LOST_COLUMNS));
   }
 
+  /** `findNamed` has tried only its own columns' readers. */
+  async typeOtherBlanks(): Promise<void> {
+    if (!this.context.workspace.warehouse.dialect.nullTypes) return;
+    const readers = this.columns.flatMap(({ reader, use }) =>
+      use === 'named' ? [] : (this.graph.get(reader.id) ?? []),
+    );
+    for (const node of this.graph.downstream(readers).filter(isReplayable).slice(0, MAX_MODELS))
+      await this.findError(node);
+  }
+
+  /** The model's error with NULL in each slot. It gives each NULL a type, if the model needs one. */
+  private async findError(node: Node): Promise<string> {
+    const { columns, context, graph } = this;
+    const readers = columns.map(({ reader }) => reader);
+    const { nulls, error } = await findTypedNulls(
+      context.workspace.warehouse,
+      columns.map(({ blank }) => blank),
+      (each) => {
+        const fillings: Fillings = new Map(columns.map(({ slot }, at) => [slot, () => each[at] ?? 'null']));
+        return replaySql(graph, context.grammar, node, readers, (text) => fillSlots(text, fillings));
+      },
+    );
+    for (const [at, column] of columns.entries()) column.blank = nulls[at] ?? 'null';
+    return error;
+  }
+
   private addFilled(columns: Pick<LostColumn, 'reader' | 'name'>[]): void {
     for (const { reader, name } of columns) {
       const sql = this.graph.get(reader.id)?.sql ?? '';
@@ -193,8 +220,8 @@ class Search {
     return true;
   }
 
-  private add(column: Omit<LostColumn, 'slot'>, sql: string): void {
-    this.columns.push({ ...column, slot: slotName(this.columns.length) });
+  private add(column: Omit<LostColumn, 'slot' | 'blank'>, sql: string): void {
+    this.columns.push({ ...column, slot: slotName(this.columns.length), blank: 'null' });
     this.graph = new Graph(
       this.graph.nodes.map((node) => (node.id === column.reader.id ? { ...node, sql } : node)),
     );

@@ -99,7 +99,7 @@ async function describeChange(
     nulls: countWhere(`${isNew} and v is null`),
     average: isMeasure ? `avg(case when ${isNew} then abs(v) end)` : '0',
   });
-  const rows = `(select ${quote(column.name)} as v, coalesce(${where}, false) as is_new from ${warehouse.sqlName('sandbox', input.table)})`;
+  const rows = `(select ${quote(column.name)} as v, coalesce(${where}, false) as is_new from ${warehouse.sqlName('sandbox', input.table)}) as aged`;
   const [now, before] = await queryNamedCounts(warehouse, rows, [measures('is_new'), measures('not is_new')]);
   const name = formatColumn(input, column.name);
   if (now.nulls > 0 && before.nulls === 0)

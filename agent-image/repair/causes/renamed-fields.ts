@@ -1,7 +1,9 @@
 // A field of a struct, or a key in JSON, has a new name. The column that holds it keeps its own.
 import { count } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { replacingColumns } from '../../sandbox/columns.js';
+import { contains } from '../../sandbox/dialect.js';
+import { countWhere, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { listJsonKeys, replaceField, replaceJsonKey } from '../../sql/fields.js';
 import { sameName } from '../../sql/names.js';
 import { findUpstreamReads } from '../playbooks/first-read.js';
@@ -92,7 +94,8 @@ async function findStructRename(context: FailureContext, old: string): Promise<F
 /** A missing key reads as NULL, so only a test fails. Keys that no test checks are found with the one that fails it. */
 async function findJsonRenames(context: FailureContext): Promise<FieldRename[]> {
   const { fault, grammar, workspace } = context;
-  const { quote, literal } = workspace.warehouse.dialect;
+  const { dialect } = workspace.warehouse;
+  const { quote, literal } = dialect;
   if (!fault.node || !(await countFailingRows(context))) return [];
   const { graph } = await context.lineage();
   const renames: FieldRename[] = [];
@@ -121,10 +124,11 @@ async function findJsonRenames(context: FailureContext): Promise<FieldRename[]> 
         `replace(${text}, ${literal(JSON.stringify(name))}, ${literal(JSON.stringify(old))})`,
       `cast(${quote(column.name)} as varchar)`,
     );
-    const list = `* replace (${workspace.warehouse.dialect.fromText(restored, column.type)} as ${quote(column.name)})`;
+    const list = ({ columns }: Table) =>
+      replacingColumns(dialect, columns, [[column.name, dialect.fromText(restored, column.type)]]);
     return own
       .slice(0, 1)
-      .map(({ input }) => readingAs(context, input, (table) => `select ${list} from ${table}`));
+      .map(({ input }) => readingAs(context, input, (table) => `select ${list(input.table)} from ${table}`));
   });
   const undo = combineRewrites(rewrites);
   const tables = renames.map(({ input }) => input.node);
@@ -142,7 +146,7 @@ async function findJsonRename(
   const { quote, literal } = warehouse.dialect;
   const text = `cast(${quote(loaded.column.name)} as varchar)`;
   const from = warehouse.sqlName('sandbox', loaded.input.table);
-  const has = (key: string) => `contains(${text}, ${literal(JSON.stringify(key))})`;
+  const has = (key: string) => contains(text, literal(JSON.stringify(key)));
   const sampling = `select ${text} from ${from} where ${text} like '{%' and not ${has(old)}`;
   const sample = (await unlessSqlError(warehouse.query(sampling, { rows: SAMPLE_ROWS })))?.rows ?? [];
   const keys = new Set(sample.flatMap(([json]) => json?.match(/(?<=")\w+(?="\s*:)/g) ?? []));

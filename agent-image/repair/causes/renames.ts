@@ -44,7 +44,7 @@ export const findRenames = oncePerContext(async (context): Promise<Rename[]> => 
     const { lost } = rename;
     const others = renames.filter((other) => other !== rename);
     const trying = (reading?: Reading) => {
-      const fillings: Fillings = new Map();
+      const fillings: Fillings = new Map(columns.map(({ slot, blank }) => [slot, () => blank]));
       for (const { lost: each, reading: known } of [...others, { lost, reading }])
         if (known)
           fillings.set(each.slot, (prefix) =>

@@ -71,7 +71,7 @@ async function passes(context: FailureContext, tables: Node[], rewrite: Rewrite)
   const sql = await replayFailedSql(context, tables, rewrite);
   if (!sql) return false;
   // DISTINCT makes the warehouse compute every column.
-  const counting = `select count(*) from (select distinct * from (${sql}\n))`;
+  const counting = `select count(*) from (select distinct ${warehouse.dialect.wholeRow('model')} from (${sql}\n) as model) as computed`;
   const result = await unlessSqlError(warehouse.query(counting, { seconds: SECONDS }));
   return result !== undefined && (context.fault.node?.kind !== 'test' || result.rows[0]?.[0] === '0');
 }
@@ -80,7 +80,7 @@ async function passes(context: FailureContext, tables: Node[], rewrite: Rewrite)
 export async function countFailingRows(context: FailureContext): Promise<number | undefined> {
   const test = await findFailedQuery(context);
   if (test?.kind !== 'test') return undefined;
-  const counting = `select count(*) from (${test.sql}\n)`;
+  const counting = `select count(*) from (${test.sql}\n) as failures`;
   return (await unlessSqlError(queryCounts(context.workspace.warehouse, counting)))?.[0] || undefined;
 }
 

@@ -1,6 +1,7 @@
 // Finds the columns of sources and seeds whose new type makes the failed node fail.
 import { count } from '../../../lib/util/text.js';
 import { findLastCommitTo } from '../../proof/breaking-commit.js';
+import { replacingColumns } from '../../sandbox/columns.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
@@ -64,7 +65,7 @@ export const findRetypes = oncePerContext(async (context): Promise<Retypes> => {
 async function guessType({ workspace: { warehouse } }: FailureContext, { input, column }: LoadedColumn) {
   const { quote, coerced, parseType } = warehouse.dialect;
   if (parseType(column.type).kind !== 'text') return undefined;
-  const types = ['DOUBLE', 'TIMESTAMP'];
+  const types = [warehouse.dialect.doubleType.toUpperCase(), 'TIMESTAMP'];
   const counts = [quote(column.name), ...types.map((type) => coerced(quote(column.name), type))].map(
     (value) => `count(${value})`,
   );
@@ -113,11 +114,12 @@ async function clears(context: FailureContext, retypes: Retype[]): Promise<boole
   const rewrites = inputs.map((input) => {
     const items = retypes
       .filter((each) => each.input.node.id === input.node.id)
-      .map(({ column, likelyType = '', conversions: [first] }) => {
+      .map(({ column, likelyType = '', conversions: [first] }): [string, string] => {
         const name = quote(column.name);
-        return `${first?.write(name, String) ?? coerced(name, likelyType)} as ${name}`;
+        return [column.name, first?.write(name, String) ?? coerced(name, likelyType)];
       });
-    return readingAs(context, input, (table) => `select * replace (${items.join(', ')}) from ${table}`);
+    const list = replacingColumns(warehouse.dialect, input.table.columns, items);
+    return readingAs(context, input, (table) => `select ${list} from ${table}`);
   });
   const rewrite = combineRewrites(rewrites);
   const tables = inputs.map(({ node }) => node);
@@ -128,7 +130,7 @@ async function clears(context: FailureContext, retypes: Retype[]): Promise<boole
   const typesWith = async (each: Rewrite) => {
     const sql = await replayFailedSql(context, tables, each);
     const result = sql
-      ? await unlessSqlError(warehouse.query(`select * from (${sql}\n) limit 0`))
+      ? await unlessSqlError(warehouse.query(`select * from (${sql}\n) as model limit 0`))
       : undefined;
     return mismatched.map((name) => result?.columns.find((column) => sameName(column.name, name))?.type);
   };

@@ -2,6 +2,7 @@ import { number } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 
 import { findUniqueKey } from '../../proof/diff/keys.js';
+import { groupable, groupableList, roundQuotient } from '../../sandbox/columns.js';
 import { type Column, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { tracePartly } from '../../sql/trace.js';
 import type { FailureContext, LastGoodTable } from '../playbooks/playbook.js';
@@ -168,20 +169,29 @@ async function loadReferenceTable(
   key: string[],
   replay: (rewrite: Rewrite) => string,
 ): Promise<ReferenceTable> {
-  const { coerced, parseType, quote } = warehouse.dialect;
-  const keyList = key.map(quote).join(', ');
-  const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;
+  const { coerced, isSameKey, parseType, quickHash, quote } = warehouse.dialect;
+  const keyList = groupableList(warehouse.dialect, columns, key);
+  const sample = `select * from ${stored} order by ${quickHash([keyList])}, ${keyList} limit ${SAMPLE_ROWS}`;
   const rowKey = (row: Row) => JSON.stringify(row.filter((_, at) => key.includes(columns[at]?.name ?? '')));
   // The order of a sum changes a float's last digits.
   const rounded = (row: Row) =>
-    row.map((cell, at) =>
-      cell && parseType(columns[at]?.type ?? '').kind === 'float' ? Number(cell).toPrecision(9) : cell,
-    );
+    row.map((cell, at) => {
+      const { kind, hasFreeScale } = parseType(columns[at]?.type ?? '');
+      if (cell && hasFreeScale) return roundQuotient(cell, 9);
+      return cell && kind === 'float' ? Number(cell).toPrecision(9) : cell;
+    });
   const lastGood = (await warehouse.query(sample)).rows.map(rounded);
   const cast = ({ name, type }: Column) => coerced(`rebuilt.${quote(name)}`, type);
   const joined = columns
     .filter(({ name }) => key.includes(name))
-    .map((column) => `${cast(column)} is not distinct from good.${quote(column.name)}`);
+    .map((column) =>
+      isSameKey(
+        parseType(column.type).hasNoEquality
+          ? groupable(warehouse.dialect, column, 'rebuilt.')
+          : cast(column),
+        groupable(warehouse.dialect, column, 'good.'),
+      ),
+    );
 
   const traced = tracePartly(replay(String), () => undefined, warehouse.dialect.grammar)?.columns;
 

@@ -2,6 +2,7 @@
 import { clip, count, number } from '../../../lib/util/text.js';
 import { findShowableColumns } from '../../lineage/labels.js';
 import { isIdName } from '../../proof/diff/keys.js';
+import { groupable } from '../../sandbox/columns.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext, Input } from '../playbooks/playbook.js';
@@ -42,7 +43,7 @@ function withOutliers(
 ): Suspect[] {
   if (!isNumber(warehouse.dialect.parseType(column.type)) || isIdName(column.name)) return [];
   const size = `abs(${warehouse.dialect.quote(column.name)})`;
-  const median = `(select median(${size}) from ${warehouse.sqlName('sandbox', input.table)} where ${size} > 0)`;
+  const median = `(select percentile_cont(0.5) within group (order by cast(${size} as double precision)) from ${warehouse.sqlName('sandbox', input.table)} where ${size} > 0)`;
   const describe: Suspect['describe'] = async (rows, all) => ({
     title: `${input.node.name}.${column.name} has unusually large values`,
     root_cause: `${formatColumn(input, column.name)} is more than ${OUTLIER_RATIO} times its median in ${number(rows)} of ${count(all, 'row')}.`,
@@ -57,7 +58,7 @@ function withNulls({ workspace: { warehouse } }: FailureContext, { input, column
     input,
     column,
     where: `${name} is null`,
-    standIn: `(select max(${name}) from ${warehouse.sqlName('sandbox', input.table)})`,
+    standIn: `(select ${name} from ${warehouse.sqlName('sandbox', input.table)} where ${name} is not null order by ${groupable(warehouse.dialect, column)} desc limit 1)`,
     describe: async (rows, all) => ({
       title: `${input.node.name}.${column.name} has missing values`,
       root_cause: `${formatColumn(input, column.name)} is NULL in ${number(rows)} of ${count(all, 'row')}.`,
@@ -82,7 +83,7 @@ export async function listOrphans(context: FailureContext, columns: LoadedColumn
     const ids = `select ${id} from ${warehouse.sqlName('sandbox', table)} where ${id} is not null`;
     const isKey = joins.has(parent.column.name);
     const [repeats] = isKey
-      ? await queryCounts(warehouse, `select count(*) - count(distinct ${id}) from (${ids})`)
+      ? await queryCounts(warehouse, `select count(*) - count(distinct ${id}) from (${ids}) as ids`)
       : [];
     for (const child of repeats === 0 ? columns : []) {
       const { input, column } = child;
@@ -121,7 +122,7 @@ async function listRejectedValues(context: FailureContext, columns: LoadedColumn
   const asText = (value: string) => `lower(trim(cast(${value} as varchar)))`;
   return columns.map((loaded) => {
     const { input, column } = loaded;
-    const where = `${asText(context.workspace.warehouse.dialect.quote(column.name))} in (select ${asText('value_field')} from (${test.sql}\n))`;
+    const where = `${asText(context.workspace.warehouse.dialect.quote(column.name))} in (select ${asText('value_field')} from (${test.sql}\n) as failures)`;
     return {
       ...loaded,
       where,

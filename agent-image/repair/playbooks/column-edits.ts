@@ -1,6 +1,7 @@
 // The places in a model's files where it can be made to read a column in another way.
 import type { Node } from '../../pipelines/graph.js';
 import type { Edits } from '../../repo/repository.js';
+import { type Column } from '../../sandbox/warehouse.js';
 import { matchKeywordCase, readsTable, replaceUses } from '../../sql/column-uses.js';
 import { sameName } from '../../sql/names.js';
 import { selectFromWhole, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
@@ -93,7 +94,7 @@ export const atTable: Placement = (context, { reader, input, changes }, edits) =
     throughSubquery(
       text,
       usesOfTable(text, context.grammar, tableNames(input.node)),
-      await writeStar(context, changes, text),
+      await writeStar(context, changes, text, input.table.columns),
     ),
   );
 };
@@ -115,14 +116,24 @@ export const atMacroArgument: Placement = async (context, group, earlier) => {
 
 const aroundModel: Placement = (context, { reader, changes }, edits) =>
   editFirst(context, [reader], edits, async (text) =>
-    selectFromWhole(text, context.grammar, await writeStar(context, changes, text)),
+    selectFromWhole(
+      text,
+      context.grammar,
+      await writeStar(context, changes, text, context.withTables([reader])[0]?.table.columns ?? []),
+    ),
   );
 
-/** A select list of every column, with these ones as they were. */
-async function writeStar(context: FailureContext, changes: ColumnChange[], text: string): Promise<string> {
+/** A select list of every column, with these ones as they were. `columns` are written out where a star cannot be changed. */
+async function writeStar(
+  context: FailureContext,
+  changes: ColumnChange[],
+  text: string,
+  columns: Column[],
+): Promise<string> {
   const cased = (keywords: string) => matchKeywordCase(text, keywords);
   const lists = { exclude: [] as string[], replace: [] as string[], rename: [] as string[] };
   const added: string[] = [];
+  const items = new Map<ColumnChange, string>();
   for (const change of changes) {
     const column = await context.formatName(change.column);
     const isSame = sameName(change.name, change.column);
@@ -130,12 +141,25 @@ async function writeStar(context: FailureContext, changes: ColumnChange[], text:
       ? column
       : await context.formatName(context.workspace.warehouse.dialect.folded(change.name));
     const item = `${change.conversion.write(column, cased)} ${cased('as')} ${name}`;
+    items.set(change, item);
     if (isSame) lists.replace.push(item);
     else if (isRename(change)) lists.rename.push(item);
     else {
       lists.exclude.push(column);
       added.push(item);
     }
+  }
+  if (context.workspace.warehouse.dialect.lacks?.includes('star_modifiers')) {
+    const listed: string[] = [];
+    for (const { name } of columns) {
+      const own = changes.filter((change) => sameName(change.column, name) || sameName(change.name, name));
+      listed.push(
+        ...(own.length > 0
+          ? own.flatMap((change) => items.get(change) ?? [])
+          : [await context.formatName(name)]),
+      );
+    }
+    return [...new Set([...(columns.length > 0 ? listed : ['*']), ...items.values()])].join(', ');
   }
   const clauses = Object.entries(lists).flatMap(([keyword, items]) =>
     items.length > 0 ? `${cased(keyword)} (${items.join(', ')})` : [],

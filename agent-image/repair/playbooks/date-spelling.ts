@@ -16,7 +16,7 @@ export const dateSpelling: Playbook = {
     const { name, column, top, failing, unexplained, reader, format } = bad;
     const spellings = await detectDateFormats(
       warehouse,
-      `select ${dialect.quote(column)} as v from ${failing} where not ${isPlaceholder(dialect, dialect.quote(column))}`,
+      `select ${dialect.quote(column)} as v from ${failing} as failing where not ${isPlaceholder(dialect, dialect.quote(column))}`,
     );
     if (!spellings) return [];
     const cause = `\`${name}\` has ${count(unexplained, 'date')} in a second format, which ${reader.name} cannot parse.${await bad.describeOrigin()}`;

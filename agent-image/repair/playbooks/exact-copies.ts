@@ -1,5 +1,6 @@
 import { count } from '../../../lib/util/text.js';
 import { findUniqueKey, isIdName } from '../../proof/diff/keys.js';
+import { distinctRows } from '../../sandbox/columns.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { matchKeywordCase } from '../../sql/column-uses.js';
 import { sameName, shortName } from '../../sql/names.js';
@@ -33,8 +34,11 @@ export const exactCopies: Playbook = {
       const cause = `\`${table}\` has ${what}.${await context.describeOrigin(source, where)}`;
       const edits = new Map<string, string>();
       const kept = source.table.columns.filter(({ name }) => !unread.includes(name));
+      const lacksReplace = context.workspace.warehouse.dialect.lacks?.includes('star_modifiers');
       const read =
-        unread.length > 0 ? await Promise.all(kept.map(({ name }) => context.formatName(name))) : undefined;
+        unread.length > 0 || (stamps.length > 0 && lacksReplace)
+          ? await Promise.all(kept.map(({ name }) => context.formatName(name)))
+          : undefined;
       for (const reader of build.graph.getChildren(source.node).filter(({ kind }) => kind === 'model')) {
         const text = await context.readSql(reader);
         if (reader.file)
@@ -74,11 +78,10 @@ async function findDuplicates(
     ({ name, type }) => name.startsWith('_') && warehouse.dialect.parseType(type).kind === 'timestamp',
   );
   const columns = read.filter((column) => !loaders.includes(column));
-  const [distinct = '', stampedRows] = [columns, read].map(
-    (list) =>
-      `(select distinct ${list.map(({ name }) => warehouse.dialect.quote(name)).join(', ')} from ${from})`,
+  const [distinct = '', stampedRows] = [columns, read].map((list) =>
+    distinctRows(warehouse.dialect, from, list),
   );
-  const sizes = [from, distinct, stampedRows].map((rows) => `(select count(*) from ${rows})`);
+  const sizes = [from, distinct, stampedRows].map((rows) => `(select count(*) from ${rows} as counted)`);
   const [all = 0, kept = 0, stamped = 0] =
     (await unlessSqlError(queryCounts(warehouse, `select ${sizes.join(', ')}`))) ?? [];
   // Two equal rows with no id may be two real events.

@@ -9,7 +9,13 @@ import type { Fact } from '../../proof/evidence.js';
 import type { Edits, Revision } from '../../repo/repository.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import { loadTables } from '../../sandbox/table-set.js';
-import { type Column, findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
+import {
+  type Column,
+  findTable,
+  readsUnquoted,
+  type Table,
+  unlessSqlError,
+} from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
 import { findBlockedNodes } from '../triage/extent.js';
@@ -131,9 +137,7 @@ export async function loadFailureContext(facts: FailureInputs) {
     /** A column's name as SQL, quoted only if necessary. */
     async formatName(name: string): Promise<string> {
       const isPlain =
-        /^[a-z_]\w*$/i.test(name) &&
-        folded(name) === name &&
-        (await unlessSqlError(queryCounts(warehouse, `select ${name} from (select 1 as ${quote(name)})`)));
+        /^[a-z_]\w*$/i.test(name) && folded(name) === name && (await readsUnquoted(warehouse, name, name));
       if (!isPlain) return quote(name);
       // A warehouse may store names in upper case however they are written, so follow the file's style.
       const file = facts.fault.file ? await readFile(facts.fault.file) : '';

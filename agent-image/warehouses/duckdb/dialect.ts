@@ -3,8 +3,8 @@ import { type DataType, type Dialect, parseDecimal } from '../../sandbox/dialect
 import { type ErrorPatterns, ParsedError } from '../../sandbox/errors.js';
 import { failureCondition, orNull } from '../../sql/lenient.js';
 import { ansiName, ansiQuote, literal } from '../../sql/names.js';
-import { hasDynamicTable, readStatements } from '../../sql/statements/index.js';
-import { codeTokens, is, sourceText, splice, type Token } from '../../sql/tokens.js';
+import { qualifyQuery } from '../../sql/replayable.js';
+import { codeTokens, is } from '../../sql/tokens.js';
 
 const DUCKDB_ERRORS: ErrorPatterns = {
   kinds: {
@@ -69,6 +69,7 @@ function listFields(type: string): string[] {
 export const duckdbDialect: Dialect = {
   name: 'DuckDB',
   grammar: 'duckdb',
+  doubleType: 'double',
   quote: ansiQuote,
   qualify: ansiName,
   parseType(type) {
@@ -85,33 +86,22 @@ export const duckdbDialect: Dialect = {
     );
   },
   parseError: (message) => new ParsedError(DUCKDB_ERRORS, message),
-  replayable(text, home) {
-    const tokens = codeTokens(text, 'duckdb');
-    if (is(tokens.at(-1), ';')) tokens.pop();
-    const isUnsafe = (token: Token) => is(token, ';', '?', 'nextval') || token.text.startsWith('$');
-    if (!is(tokens[0], 'select', 'with', '(') || tokens.some(isUnsafe)) return undefined;
-    const sql = sourceText(text, tokens);
-    const [statement] = readStatements(sql, 'duckdb');
-    // A table that is named by a value could not be redirected.
-    if (statement?.kind !== 'query' || statement.writes.length > 0 || hasDynamicTable(tokens, 'duckdb'))
-      return undefined;
-    const names = statement.reads.map(({ parts, start, end }) => {
-      const [name = '', schema = home.schema, database = home.database] = parts.toReversed();
-      return { start, end, text: ansiName({ database, schema, name }) };
-    });
-    return splice(sql, names);
-  },
+  replayable: (sql, home) => qualifyQuery(sql, home, 'duckdb'),
   literal,
   folded: (word) => word,
   significant: (double, digits) => `cast(printf('%.${digits - 1}e', ${double}) as double)`,
   // COLLATE alone is lost in EXCEPT, and the round trip alone takes the default collation.
   exactText: (text) => `(decode(encode(${text})) collate "binary")`,
   exceptAll: (rows, less) => `${rows} except all ${less}`,
+  isSameKey: (a, b) => `${a} is not distinct from ${b}`,
+  wholeRow: () => '*',
+  quickHash: (values) => `hash(${values.join(', ')})`,
   rowHash: (values) =>
     `md5_number_lower(cast([${values.map((value) => `cast(${value} as varchar)`).join(', ')}] as varchar))`,
   orNull: (expression) => `try(${expression})`,
   fails: (expression) => `(try((${expression}) is null) is null)`,
   coerced: (value, type) => `try_cast(${value} as ${type})`,
+  tryCast: (text, type) => `try_cast(${text} as ${type})`,
   fromText: (text, type) => `cast(${text} as ${type})`,
   matchesWhole: (text, pattern) => `regexp_full_match(${text}, ${literal(pattern)})`,
   replacedAll: (text, pattern, replacement) =>

@@ -64,6 +64,7 @@ const KINDS: Record<string, DataType['kind']> = {
 export const snowflakeDialect: Dialect = {
   name: 'Snowflake',
   grammar: 'snowflake',
+  doubleType: 'double',
   quote: ansiQuote,
   qualify: ansiName,
   parseType: (type) =>
@@ -88,11 +89,15 @@ export const snowflakeDialect: Dialect = {
       `select ${list}, row_number() over (partition by ${list} order by ${list}) as nth_copy from (${query})`;
     return `select ${list} from (${numbered(rows)} except ${numbered(less)})`;
   },
+  isSameKey: (a, b) => `${a} is not distinct from ${b}`,
+  wholeRow: () => '*',
+  quickHash: (values) => `hash(${values.join(', ')})`,
   rowHash: (values) => `hash(${values.join(', ')})`,
   orNull: (expression, texts) => `(${orNull(expression, texts, 'snowflake')})`,
   fails: (expression, texts) => failureCondition(expression, texts, 'snowflake'),
   // TRY_CAST takes only text.
   coerced: (value, type) => `cast(${value} as ${type})`,
+  tryCast: (text, type) => `try_cast(${text} as ${type})`,
   // A variant that holds a string loses its quotes in a cast to text.
   fromText: (text, type) =>
     /^(VARIANT|OBJECT|ARRAY)$/.test(type)

@@ -1,5 +1,6 @@
 // Rows that an incremental table holds more often than its query gives them.
 import { count, number } from '../../../../lib/util/text.js';
+import { groupableList } from '../../../sandbox/columns.js';
 import { findTable, queryCounts } from '../../../sandbox/warehouse.js';
 import { sameName } from '../../../sql/names.js';
 import type { FailureContext } from '../../playbooks/playbook.js';
@@ -33,7 +34,7 @@ export const findDuplicateRows: FaultFinder<IncrementalTable> = async (context, 
 
   // A shorter key has all the repeats of one that extends it.
   for (const key of [...declared, subject.key].toSorted((a, b) => a.length - b.length)) {
-    const { surplus, repeated, among, notAmong, first } = keyedBy(key.map(quote));
+    const { surplus, repeated, among, notAmong, first } = keyedBy(warehouse, table, key);
     // Such as a date by which whole days are replaced.
     if (key !== subject.key && (await countRows(warehouse, repeated(rebuilt))) > 0) continue;
     const countExtra = async (rows: string) =>
@@ -72,7 +73,7 @@ export const findDuplicateRows: FaultFinder<IncrementalTable> = async (context, 
 
 async function explainDuplicates(
   context: FailureContext,
-  { node, rebuilt, matchedOn, compared }: IncrementalTable,
+  { node, table, rebuilt, matchedOn, compared }: IncrementalTable,
   { key, rows, addedAgain }: Duplicates,
 ): Promise<Reason> {
   const { warehouse } = context.workspace;
@@ -80,7 +81,10 @@ async function explainDuplicates(
   const all = await countRows(warehouse, rows);
   const uniqueKey = `\`unique_key\` (${matchedOn.join(', ')})`;
   const countDistinct = (columns: string[]) =>
-    countRows(warehouse, `(select distinct ${columns.map(quote).join(', ')} from ${rows} as repeats)`);
+    countRows(
+      warehouse,
+      `(select distinct ${groupableList(warehouse.dialect, table.columns, columns)} from ${rows} as repeats)`,
+    );
   const keys = await countDistinct(key);
 
   if (matchedOn.length > 0 && (await countDistinct([...new Set([...key, ...matchedOn])])) > keys) {

@@ -21,7 +21,7 @@ export async function passesOn(context: FailureContext, node: Node, rows: string
   const sql =
     target.kind === 'test'
       ? `select case when ${target.failsIf ?? 'count(*) > 0'} then 1 else 0 end from ${replayed} as failing`
-      : `select 0 * count(*) from (select distinct * from ${replayed} as model) as computed`;
+      : `select 0 * count(*) from (select distinct ${warehouse.dialect.wholeRow('model')} from ${replayed} as model) as computed`;
   return (await unlessSqlError(queryCounts(warehouse, sql)))?.[0] === 0;
 }
 

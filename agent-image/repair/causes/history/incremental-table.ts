@@ -72,9 +72,9 @@ export async function loadIncrementalTable(
     names.find((name) => words.some((word) => sameName(word, name))) ??
     findFilterColumns(table, context.build, lineage, node.id).find(({ type }) => isTime(parseType(type)))
       ?.name;
-  const items = names.map((name) => {
+  const items = table.columns.map(({ name, type }) => {
     const column = inQuery(name);
-    return `${column ? quote(column.name) : 'null'} as ${quote(name)}`;
+    return `${column ? quote(column.name) : `cast(null as ${type})`} as ${quote(name)}`;
   });
   const rebuilt = `(select ${items.join(', ')} from ${scratch.from} as scratch)`;
   const columns = table.columns.filter(({ name }) => compared.includes(name));

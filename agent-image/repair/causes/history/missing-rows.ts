@@ -29,7 +29,7 @@ export const findNullWatermark: FaultFinder<IncrementalTable> = async (context, 
       : filled === 0
         ? `\`${column}\` is NULL in all of the table's ${count(held, 'row')}`
         : 'no stored row meets the conditions of its subquery';
-  const { notAmong } = keyedBy(key.map(warehouse.dialect.quote));
+  const { notAmong } = keyedBy(warehouse, subject.table, key);
   return {
     node,
     corrected: union(notAmong(stored, rebuilt), rebuilt),
@@ -51,7 +51,7 @@ export const findMissingRows: FaultFinder<IncrementalTable> = async (context, su
   const { added, removed, rowsBefore } = difference;
   // If most stored rows are replaced by others, it is their keys that have changed.
   if (added === 0 || Math.min(added, removed) > MOST_ROWS.share * rowsBefore) return undefined;
-  const missing = keyedBy(key.map(warehouse.dialect.quote)).notAmong(rebuilt, stored);
+  const missing = keyedBy(warehouse, subject.table, key).notAmong(rebuilt, stored);
   const rows = await countRows(warehouse, missing);
   if (rows === 0) return undefined;
   const { reason, namesSource, ...advice } = await explainSkipped(context, subject, missing, rows);

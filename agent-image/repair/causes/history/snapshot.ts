@@ -2,6 +2,7 @@
 import { clip, count, number } from '../../../../lib/util/text.js';
 import { findShowableColumns } from '../../../lineage/labels.js';
 import { diff, queryDataset } from '../../../proof/diff/diff.js';
+import { distinctRows } from '../../../sandbox/columns.js';
 import { findTable } from '../../../sandbox/warehouse.js';
 import { sameName } from '../../../sql/names.js';
 import type { FailureContext, Input } from '../../playbooks/playbook.js';
@@ -81,7 +82,7 @@ export const findOverlappingVersions: FaultFinder<Snapshot> = async (context, sn
       corrected: findOverlaps(context, snapshot, stored).corrected,
       async describe() {
         const current = `(select * from ${rows} as versions where ${isCurrent})`;
-        const twice = await countRows(warehouse, keyedBy(parts).repeated(current));
+        const twice = await countRows(warehouse, keyedBy(warehouse, table, key).repeated(current));
         const what = twice > 0 ? 'more than one current row' : 'versions that are valid at the same time';
         const { root_cause, owner, next_step } = await explainOverlaps(context, snapshot, rows, overlapping);
         const readers = context.build.graph
@@ -107,13 +108,13 @@ export const findOverlappingVersions: FaultFinder<Snapshot> = async (context, sn
 
 async function explainOverlaps(
   context: FailureContext,
-  { node, query, key, from }: Snapshot,
+  { node, table, query, key, from }: Snapshot,
   rows: string,
   overlapping: string,
 ): Promise<Omit<Cause, 'title'>> {
   const { warehouse } = context.workspace;
   const { quote } = warehouse.dialect;
-  const { among, repeated } = keyedBy(key.map(quote));
+  const { among, repeated } = keyedBy(warehouse, table, key);
   for (const column of key) {
     if ((await countRows(warehouse, overlapping, `${quote(column)} is null`)) === 0) continue;
     const { sentence, owner } = await describeNulls(context, node, column);
@@ -149,8 +150,8 @@ async function explainOverlaps(
   const earliest = await warehouse.query(`select min(midwatch_next) from ${overlapping} as a`);
   const since = mayShow(node, from) ? ` The earliest extra row is valid from ${earliest.rows[0]?.[0]}.` : '';
   const together = `(select * from ${overlapping} as a where midwatch_next = ${start})`;
-  const versions = keyedBy([...key.map(quote), start]);
-  const distinct = `(select distinct * from ${versions.among(rows, together)} as a)`;
+  const versions = keyedBy(warehouse, table, [...key, from]);
+  const distinct = distinctRows(warehouse.dialect, versions.among(rows, together), table.columns);
   const differing = await countRows(warehouse, versions.repeated(distinct));
   const areCopies =
     differing === 0 && (await countRows(warehouse, together)) === (await countRows(warehouse, overlapping));
@@ -172,7 +173,7 @@ export const findMissedChanges: FaultFinder<Snapshot> = async (context, snapshot
   const current = `(select * from ${stored} as versions where ${isCurrent})`;
   const found = await diff(warehouse, { from: current, columns: table.columns }, now, [key]);
   if (!found?.changed || !found.pairing.isUnique) return undefined;
-  const { isSameKey } = keyedBy(key.map(quote));
+  const { isSameKey } = keyedBy(warehouse, table, key);
   const update = (columns: string[]) => {
     const items = table.columns.map(({ name }) =>
       columns.includes(name)
@@ -188,7 +189,7 @@ export const findMissedChanges: FaultFinder<Snapshot> = async (context, snapshot
     corrected: update(changed),
     async describe() {
       const columns = await findDeciding(context, node, changed, update);
-      const outdated = keyedBy([...key, ...columns].map(quote)).notAmong(query, current);
+      const outdated = keyedBy(warehouse, table, [...key, ...columns]).notAmong(query, current);
       const origin = await findOriginOfRows(context, node, outdated, { column: columns[0] ?? '', key });
       return {
         title: `The snapshot ${node.name} has missed changes`,

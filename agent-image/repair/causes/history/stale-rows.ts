@@ -18,7 +18,7 @@ export const findUnfilledColumn: FaultFinder<IncrementalTable> = async (context,
   const { warehouse } = context.workspace;
   const { quote } = warehouse.dialect;
   const { node, table, stored, rebuilt, key, difference } = subject;
-  const joined = `${stored} as a left join ${rebuilt} as b on ${keyedBy(key.map(quote)).isSameKey}`;
+  const joined = `${stored} as a left join ${rebuilt} as b on ${keyedBy(warehouse, table, key).isSameKey}`;
   const unfilled = new Map<string, number>();
   for (const { column } of difference.columns) {
     const name = quote(column);
@@ -59,18 +59,17 @@ export const findUnfilledColumn: FaultFinder<IncrementalTable> = async (context,
 /** Rows that changed in the inputs, or by new code, after they were loaded. Missing rows are added too. */
 export const findOutdatedRows: FaultFinder<IncrementalTable> = async (context, subject) => {
   const { warehouse } = context.workspace;
-  const { quote } = warehouse.dialect;
-  const { node, stored, rebuilt, key, difference, filterColumn } = subject;
+  const { node, table, stored, rebuilt, key, difference, filterColumn } = subject;
   const { changed, added } = difference;
   if (changed === 0) return undefined;
   const columns = difference.columns.map(({ column }) => column);
-  const outdated = keyedBy([...new Set([...key, ...columns])].map(quote)).notAmong(rebuilt, stored);
+  const outdated = keyedBy(warehouse, table, [...new Set([...key, ...columns])]).notAmong(rebuilt, stored);
   const isLate = await lacksLateRows(context, subject);
   const skipped = await explainSkipped(context, subject, outdated, await countRows(warehouse, outdated));
   const column = columns.find((name) => !subject.totals.includes(name)) ?? filterColumn ?? '';
   return {
     node,
-    corrected: union(keyedBy(key.map(quote)).notAmong(stored, rebuilt), rebuilt),
+    corrected: union(keyedBy(warehouse, table, key).notAmong(stored, rebuilt), rebuilt),
     objection:
       !isLate && readsSameSources(context, node)
         ? 'It would overwrite stored values, and nothing shows that the new ones are right.'
@@ -110,11 +109,11 @@ async function lacksLateRows(context: FailureContext, subject: IncrementalTable)
 export const findDeletedRows: FaultFinder<IncrementalTable> = async (context, subject) => {
   const { warehouse } = context.workspace;
   const { quote } = warehouse.dialect;
-  const { node, stored, rebuilt, key, difference } = subject;
+  const { node, table, stored, rebuilt, key, difference } = subject;
   const [id] = key;
   // If it is also missing rows, their keys may only have changed.
   if (difference.removed === 0 || difference.added > 0 || key.length !== 1 || !id) return undefined;
-  const { among, notAmong } = keyedBy([quote(id)]);
+  const { among, notAmong } = keyedBy(warehouse, table, key);
   const gone = notAmong(stored, rebuilt);
   const rows = await countRows(warehouse, gone);
   const [source, ...others] = await findSourceColumns(context, node, id);

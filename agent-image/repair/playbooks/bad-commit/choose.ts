@@ -1,4 +1,5 @@
 // Chooses between corrections that all run, by what they return.
+import { groupableList } from '../../../sandbox/columns.js';
 import { queryCounts, unlessSqlError } from '../../../sandbox/warehouse.js';
 import { sameName } from '../../../sql/names.js';
 import type { FailureContext } from '../playbook.js';
@@ -7,20 +8,26 @@ import type { FailureContext } from '../playbook.js';
 const MIN_RESTORED_SHARE = 0.5;
 
 export async function findColumns({ workspace }: FailureContext, sql: string): Promise<string[]> {
-  const result = await unlessSqlError(workspace.warehouse.query(`select * from (${sql}\n) limit 0`));
+  const result = await unlessSqlError(workspace.warehouse.query(`select * from (${sql}\n) as model limit 0`));
   return result?.columns.map(({ name }) => name) ?? [];
 }
 
 export async function countRows({ workspace }: FailureContext, query: string): Promise<number | undefined> {
-  return (await unlessSqlError(queryCounts(workspace.warehouse, `select count(*) from (${query}\n)`)))?.[0];
+  return (
+    await unlessSqlError(queryCounts(workspace.warehouse, `select count(*) from (${query}\n) as counted`))
+  )?.[0];
 }
 
 /** How many rows of `from` are not in `other`, by these columns. */
-export function countLacking(context: FailureContext, from: string, other: string, columns: string[]) {
-  const { quote, exceptAll } = context.workspace.warehouse.dialect;
-  const quoted = columns.map(quote);
-  const rows = (table: string) => `select ${quoted.join(', ')} from ${table}`;
-  return countRows(context, exceptAll(rows(from), rows(other), quoted));
+export async function countLacking(context: FailureContext, from: string, other: string, names: string[]) {
+  const { warehouse } = context.workspace;
+  const { dialect } = warehouse;
+  const typed = await unlessSqlError(warehouse.query(`select * from ${from} as compared limit 0`));
+  const items = names.map(
+    (name) => `${groupableList(dialect, typed?.columns ?? [], [name])} as ${dialect.quote(name)}`,
+  );
+  const rows = (table: string) => `select ${items.join(', ')} from ${table} as compared`;
+  return countRows(context, dialect.exceptAll(rows(from), rows(other), names.map(dialect.quote)));
 }
 
 /** The index of the query to take: the first if all return the same, or else the only one that restores the most last good rows. */
