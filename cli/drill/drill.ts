@@ -206,7 +206,13 @@ async function stageCase(
     ...args.map(shellQuote),
   ].join(' ');
   if (json)
-    printJson({ id, description, project: copy.projectDir, warehouse: copy.warehouse.location, command: line });
+    printJson({
+      id,
+      description,
+      project: copy.projectDir,
+      warehouse: copy.warehouse.location,
+      command: line,
+    });
   else
     print(
       `\n${id}: ${description}\nThe project is in ${copy.projectDir}, and its warehouse is ${copy.warehouse.location}. To ask midwatch:\n\n${line}`,

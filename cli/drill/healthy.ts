@@ -40,7 +40,9 @@ export async function buildHealthy(copy: Copy, { kind, spec }: Original, folder:
   });
   const refused = await copy.warehouse.makePlain(found);
   for (const { table } of refused)
-    notes.push(`${table.name} gets no faults and no new rows, because its copy cannot be made a plain table.`);
+    notes.push(
+      `${table.name} gets no faults and no new rows, because its copy cannot be made a plain table.`,
+    );
   const inputs = found.filter((input) => !refused.includes(input));
   let state = await copy.save(join(folder, 'last-good'));
   if (await copy.warehouse.dropPrimaryKeys?.(inputs.map(({ relation }) => relation))) {
@@ -70,6 +72,12 @@ export async function buildHealthy(copy: Copy, { kind, spec }: Original, folder:
       readers,
     };
   };
-  const code = { kind, path: spec.pipeline.path, files, models: tables.flatMap(toModel), dayOfWeek: syntax.dayOfWeek };
+  const code = {
+    kind,
+    path: spec.pipeline.path,
+    files,
+    models: tables.flatMap(toModel),
+    dayOfWeek: syntax.dayOfWeek,
+  };
   return { state, build, code, inputs, hasIncremental, notes };
 }

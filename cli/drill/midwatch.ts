@@ -113,7 +113,12 @@ export class Midwatch implements Subject {
         ...(kind === 'dbt' ? ['--profiles-dir', copy.folder] : ['--warehouse', copy.warehouse.location]),
         ...(failure.vars ? ['--vars', JSON.stringify(failure.vars)] : []),
       ],
-      env: { ...copy.warehouse.variables, MIDWATCH_HOME: home, TMPDIR: temporary, DBT_TARGET_PATH: join(copy.folder, 'target') },
+      env: {
+        ...copy.warehouse.variables,
+        MIDWATCH_HOME: home,
+        TMPDIR: temporary,
+        DBT_TARGET_PATH: join(copy.folder, 'target'),
+      },
     };
   }
 
@@ -127,7 +132,12 @@ export class Midwatch implements Subject {
     const variables = this.original.spec.pipeline.variables.filter(
       (name) => !isReservedVariable(name) && name !== 'DBT_TARGET',
     );
-    const inherited = pickVariables([...SYSTEM_VARIABLES, ...variables, ...this.original.production.settings, 'MIDWATCH_DBT']);
+    const inherited = pickVariables([
+      ...SYSTEM_VARIABLES,
+      ...variables,
+      ...this.original.production.settings,
+      'MIDWATCH_DBT',
+    ]);
     this.signal.throwIfAborted();
     const child = spawn(process.execPath, [join(packageRoot, 'dist/cli/main.js'), ...args, '--json'], {
       env: { ...inherited, ...env, ...access },

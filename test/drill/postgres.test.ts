@@ -20,7 +20,8 @@ const NURSERY = `create schema raw;
   insert into raw."Sales" select n, 1 + n * 5 % 8, date '2026-01-01' + n / 10, 1 + n * 7 % 11, '{}' from generate_series(1, 300) as n;
   create table raw.visits as select n from generate_series(1, 40000) as n`;
 const FILES = {
-  'sold.sql': 'drop view if exists sold cascade; create view sold as select id, plant_id, sold_on, pots from raw."Sales";',
+  'sold.sql':
+    'drop view if exists sold cascade; create view sold as select id, plant_id, sold_on, pots from raw."Sales";',
   'takings.sql': `drop table if exists "Takings";
     create table "Takings" as select s.id, s.sold_on, p.name, s.pots * p.price as takings
     from sold as s join raw.plants as p on p.id = s.plant_id;`,
@@ -47,7 +48,9 @@ async function openDrill({ dir, url }) {
       await checkout.commit('Fix', { 'sold.sql': FILES['sold.sql'].replace(from, to) });
       await checkout.switchTo('main');
       const root_cause = description;
-      return { report: { outcome: 'pull_request', verdict: 'pass', branch: 'fix', root_cause, evidence: [] } };
+      return {
+        report: { outcome: 'pull_request', verdict: 'pass', branch: 'fix', root_cause, evidence: [] },
+      };
     };
     const fault = faults.find((each) => each.description === description);
     return (await drill.run(copy, [fault], { fix }))?.grade;
@@ -81,7 +84,9 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
 
   it('keeps the primary keys that a query relies on, and skips a fault that breaks one', async () => {
     const { healthy, drill, grade } = await openDrill(
-      await nursery({ 'names.sql': 'create or replace view names as select id, name from raw.plants group by id;' }),
+      await nursery({
+        'names.sql': 'create or replace view names as select id, name from raw.plants group by id;',
+      }),
     );
     expect(healthy.notes).toEqual([expect.stringContaining('needs the primary keys')]);
     expect(await grade('all of raw.plants is loaded twice')).toBeUndefined();
@@ -97,7 +102,9 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
     const holder = await connect(login);
     onTestFinished(() => holder.end());
     await holder.query('begin; lock table raw.plants');
-    expect(await midwatch([...args, '--jobs', '1'], { env: { MIDWATCH_POSTGRES_LOCK_SECONDS: '0.1' } })).toMatchObject({
+    expect(
+      await midwatch([...args, '--jobs', '1'], { env: { MIDWATCH_POSTGRES_LOCK_SECONDS: '0.1' } }),
+    ).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('locked for over 0.1 s'),
     });
@@ -105,12 +112,25 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
 
   it("withholds the variables that hold production's address or password", async () => {
     const { login, url } = await newProduction();
-    const env = { DB_HOST: login.host, DB_WORD: 'open sesame', DB_NAME: login.database, LINK: url, PGPORT: '1' };
+    const env = {
+      DB_HOST: login.host,
+      DB_WORD: 'open sesame',
+      DB_NAME: login.database,
+      LINK: url,
+      PGPORT: '1',
+    };
     for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
     onTestFinished(() => void vi.unstubAllEnvs());
     const read = (name: string) => `{{ env_var('${name}') }}`;
     const { port, user } = login;
-    const prod = { type: 'postgres', port, user, host: read('DB_HOST'), pass: read('DB_WORD'), dbname: read('DB_NAME') };
+    const prod = {
+      type: 'postgres',
+      port,
+      user,
+      host: read('DB_HOST'),
+      pass: read('DB_WORD'),
+      dbname: read('DB_NAME'),
+    };
     const { dir } = tempRepo({
       'dbt_project.yml': 'name: nursery\nprofile: nursery',
       'profiles.yml': JSON.stringify({ nursery: { target: 'prod', outputs: { prod } } }),
@@ -124,7 +144,9 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
     const TMPDIR = mkdtempSync(join(tmpdir(), 'midwatch-open-'));
     chmodSync(TMPDIR, 0o777);
     onTestFinished(() => rmSync(TMPDIR, { recursive: true }));
-    const { child, done } = startMidwatch([...(await nursery()).args, '--case', 'column-renamed.1'], { env: { TMPDIR } });
+    const { child, done } = startMidwatch([...(await nursery()).args, '--case', 'column-renamed.1'], {
+      env: { TMPDIR },
+    });
     const find = (pattern: RegExp) =>
       readdirSync(TMPDIR)
         .filter((name) => pattern.test(name))
@@ -132,10 +154,14 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
     // midwatch's state folder appears once the drill has started it.
     const hasStarted = () => find(/^midwatch-\w+$/).some((folder) => existsSync(join(folder, 'copy-1/home')));
     await expect.poll(hasStarted, { timeout: 120_000 }).toBe(true);
-    const servers = find(/^midwatch-pg-/).map((folder) => parseInt(readFileSync(join(folder, 'data/postmaster.pid'), 'utf8')));
+    const servers = find(/^midwatch-pg-/).map((folder) =>
+      parseInt(readFileSync(join(folder, 'data/postmaster.pid'), 'utf8')),
+    );
     expect(servers).toHaveLength(1);
     child.kill('SIGKILL');
     await done;
-    await expect.poll(() => [...readdirSync(TMPDIR), ...servers.filter(isAlive)], { timeout: 60_000 }).toEqual([]);
+    await expect
+      .poll(() => [...readdirSync(TMPDIR), ...servers.filter(isAlive)], { timeout: 60_000 })
+      .toEqual([]);
   });
 });

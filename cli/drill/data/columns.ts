@@ -25,7 +25,11 @@ export async function readColumns(
 ): Promise<Column[] | undefined> {
   const result =
     relation && (await unlessSqlError(connection.query(`select * from ${ansiName(relation)} limit 0`)));
-  return result?.columns.map(({ name, type }) => ({ name, type: connection.syntax.standardType(type), sqlType: type }));
+  return result?.columns.map(({ name, type }) => ({
+    name,
+    type: connection.syntax.standardType(type),
+    sqlType: type,
+  }));
 }
 
 export async function queryRow(connection: Connection, sql: string): Promise<(string | null)[]> {

@@ -1,7 +1,15 @@
 // A source's column changes.
 import { ansiQuote, literal, sameName } from '../../../agent-image/sql/names.js';
 import { isInteger } from '../data/columns.js';
-import { type Input, type InputColumn, isAttribute, isNew, replacing, reshape, selectList } from '../data/inputs.js';
+import {
+  type Input,
+  type InputColumn,
+  isAttribute,
+  isNew,
+  replacing,
+  reshape,
+  selectList,
+} from '../data/inputs.js';
 import { eachColumn, type FaultKinds, newNames, type UpstreamFault } from './fault.js';
 
 /** Another fact that often equals the column: `differs` says in which rows it does not. */
@@ -29,7 +37,10 @@ function addColumn(input: Input, item: string): string {
 }
 
 function dropColumn(input: Input, column: InputColumn, ...added: string[]): string {
-  return reshape(input, [selectList(input, (other) => (other === column ? [] : other.sql)), ...added].filter(Boolean).join(', '));
+  return reshape(
+    input,
+    [selectList(input, (other) => (other === column ? [] : other.sql)), ...added].filter(Boolean).join(', '),
+  );
 }
 
 function rename(input: Input, column: InputColumn, to: string): string {
@@ -112,7 +123,8 @@ export const COLUMN_FAULTS: FaultKinds = {
         answer: 'no_patch',
         sql: dropColumn(
           input,
- column, `${withoutNewRows(input, column)} as ${ansiQuote(`${column.name}_old`)}`,
+          column,
+          `${withoutNewRows(input, column)} as ${ansiQuote(`${column.name}_old`)}`,
         ),
       },
       {

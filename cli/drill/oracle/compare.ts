@@ -60,7 +60,9 @@ async function compareTable(connection: Connection, wanted: ExpectedTable, allow
   if (!columns) return 'cannot be read';
   const find = ({ name }: Column) => {
     const newNames = allowance?.renamed.filter(({ from }) => sameName(from, name)).map(({ to }) => to) ?? [];
-    return [name, ...newNames].flatMap((each) => columns.filter((column) => connection.syntax.isSameColumn(column.name, each)))[0];
+    return [name, ...newNames].flatMap((each) =>
+      columns.filter((column) => connection.syntax.isSameColumn(column.name, each)),
+    )[0];
   };
   for (const column of wanted.columns) {
     const found = find(column);

@@ -6,14 +6,14 @@ import { catchSqlError, unlessSqlError } from '../../../../agent-image/sandbox/w
 import { ansiName, ansiQuote, literal, type Relation, sameName } from '../../../../agent-image/sql/names.js';
 import { duckdbDialect } from '../../../../agent-image/warehouses/duckdb/dialect.js';
 import type { DuckdbSetup } from '../../../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
-import {
-  type Engine,
-  withConnection,
-} from '../../../../agent-image/warehouses/duckdb/engine.js';
+import { type Engine, withConnection } from '../../../../agent-image/warehouses/duckdb/engine.js';
 import { startDbtEngine, startShippedEngine } from '../../../../agent-image/warehouses/duckdb/engines.js';
 import { copyDatabase, copyLiveDatabase } from '../../../../agent-image/warehouses/duckdb/files.js';
 import type { Database } from '../../../../agent-image/warehouses/duckdb/production-copy.js';
-import { canAllowFolders, withoutNeedlessSettings } from '../../../../agent-image/warehouses/duckdb/settings.js';
+import {
+  canAllowFolders,
+  withoutNeedlessSettings,
+} from '../../../../agent-image/warehouses/duckdb/settings.js';
 import type { DbtInstallation } from '../../../../lib/dbt/installation.js';
 import { UsageError } from '../../../../lib/util/errors.js';
 import type { Connection, Folders, WarehouseCopy } from '../warehouse.js';

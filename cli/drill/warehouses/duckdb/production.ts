@@ -11,13 +11,18 @@ const MAX_GIGABYTES = 2;
 
 export const findProduction: FindProduction = async (spec, target) => {
   const found = target && readTarget(target, spec);
-  const setup = found?.setup ?? { main: toDatabase(spec.pipeline.warehouse ?? ''), attached: [], settings: [] };
+  const setup = found?.setup ?? {
+    main: toDatabase(spec.pipeline.warehouse ?? ''),
+    attached: [],
+    settings: [],
+  };
   await checkFiles([setup.main, ...setup.attached]);
   return {
     profile: { schema: 'main', ...found?.profile },
     withheldVariables: [],
     settings: ['MIDWATCH_DUCKDB'],
-    openCopy: (folders, signal, dbt) => FilesCopy.open({ setup, options: found?.options }, folders, signal, dbt),
+    openCopy: (folders, signal, dbt) =>
+      FilesCopy.open({ setup, options: found?.options }, folders, signal, dbt),
   };
 };
 
@@ -35,4 +40,3 @@ async function checkFiles(databases: Database[]): Promise<void> {
       );
   }
 }
-

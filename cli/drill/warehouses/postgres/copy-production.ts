@@ -50,15 +50,20 @@ export async function copyProduction(request: Request): Promise<string[]> {
   });
   const errors = await dumps.restore(to, file).finally(() => rm(file));
   const { rows } = await withClient(to, signal, (client) =>
-    client.query<{ name: string }>('select name from unnest($1::text[]) as name where to_regclass(name) is null', [
-      dumped.map(localName),
-    ]),
+    client.query<{ name: string }>(
+      'select name from unnest($1::text[]) as name where to_regclass(name) is null',
+      [dumped.map(localName)],
+    ),
   );
   const missing = dumped.filter((object) => rows.some(({ name }) => name === localName(object)));
   return [
-    ...(unreadable.length > 0 ? [`Not copied, because the login may not read them: ${listNames(unreadable)}.`] : []),
+    ...(unreadable.length > 0
+      ? [`Not copied, because the login may not read them: ${listNames(unreadable)}.`]
+      : []),
     ...(missing.length > 0
-      ? [`The copy's server could not create ${listNames(missing)}: ${clip([...new Set(errors)].join('; '), 500)}`]
+      ? [
+          `The copy's server could not create ${listNames(missing)}: ${clip([...new Set(errors)].join('; '), 500)}`,
+        ]
       : []),
   ];
 }
@@ -75,7 +80,8 @@ async function readSnapshot(client: Client, request: Request): Promise<UsedObjec
   await client.query(`rollback; ${begin}`);
   // Before the snapshot: a table that production replaced after it would be copied with no rows.
   const tables = dumped.filter(({ kind }) => /^[rp]$/.test(kind));
-  if (tables.length > 0) await client.query(`lock table ${tables.map(localName).join()} in access share mode`);
+  if (tables.length > 0)
+    await client.query(`lock table ${tables.map(localName).join()} in access share mode`);
   const { id } = await queryRecord(client, z.object({ id: z.string() }), 'select pg_export_snapshot() as id');
 
   const sizes = await queryRecords(
@@ -97,13 +103,17 @@ async function readSnapshot(client: Client, request: Request): Promise<UsedObjec
   };
 
   const usedSchemas = new Set(dumped.map(({ schema }) => schema));
-  const patterns = excluded.map((each) => (usedSchemas.has(each.schema) ? localName(each) : `${ansiQuote(each.schema)}.*`));
+  const patterns = excluded.map((each) =>
+    usedSchemas.has(each.schema) ? localName(each) : `${ansiQuote(each.schema)}.*`,
+  );
   const args = [
     `--snapshot=${id}`,
     `--lock-wait-timeout=${timeout}`,
     '--enable-row-security',
     ...[...new Set(patterns)].map((pattern) => `--exclude-table=${pattern}`),
-    ...dumped.filter(({ isReadable }) => !isReadable).map((each) => `--exclude-table-data=${localName(each)}`),
+    ...dumped
+      .filter(({ isReadable }) => !isReadable)
+      .map((each) => `--exclude-table-data=${localName(each)}`),
   ];
   await dumps.write(from, file, args, onBytes);
   await withClient(to, signal, async (copy) => {

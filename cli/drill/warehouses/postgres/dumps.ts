@@ -33,7 +33,12 @@ export class Dumps {
   }
 
   /** `onBytes` may throw, to stop it. It writes to a pipe, so it ends even if this process is killed. */
-  async write(login: Login, file: string, args: string[] = [], onBytes?: (bytes: number) => void): Promise<void> {
+  async write(
+    login: Login,
+    file: string,
+    args: string[] = [],
+    onBytes?: (bytes: number) => void,
+  ): Promise<void> {
     const { child, ended } = this.start('pg_dump', login, [
       '--format=custom',
       '--compress=0',
@@ -44,7 +49,8 @@ export class Dumps {
     const written = pipeline(child.stdout, countBytes(onBytes), createWriteStream(file, { mode: 0o600 }));
     await Promise.allSettled([written, ended]);
     const [, { code, errors }] = await Promise.all([written, ended]);
-    if (code !== 0) throw new UsageError(`The drill could not copy ${login.database}. ${clip(errors.trim(), 500)}`);
+    if (code !== 0)
+      throw new UsageError(`The drill could not copy ${login.database}. ${clip(errors.trim(), 500)}`);
   }
 
   /** Returns the errors of the objects that it could not create. */
@@ -52,6 +58,7 @@ export class Dumps {
     const { ended } = this.start('pg_restore', login, [
       // With several jobs it loads each table in the transaction that empties it, and only then do rows keep their order.
       '--jobs=2',
+      '--no-data-for-failed-tables',
       ...['owner', 'privileges', 'tablespaces', 'table-access-method'].map((kind) => `--no-${kind}`),
       // The name comes from PGDATABASE, where it cannot be read as a connection string.
       '--dbname=',
@@ -71,11 +78,18 @@ export class Dumps {
       value === undefined ? [] : [[`PG${key.toUpperCase()}`, String(value)] as const],
     );
     // Only what the drill's own client reads too, so that both reach the same server.
-    const inherited = Object.entries(process.env).filter(([name]) =>
-      /^(HOME|PG(PORT|USER|PASSWORD|PASSFILE))$/.test(name) || (name.startsWith('PGSSL') && login.sslmode !== 'disable'),
+    const inherited = Object.entries(process.env).filter(
+      ([name]) =>
+        /^(HOME|PG(PORT|USER|PASSWORD|PASSFILE))$/.test(name) ||
+        (name.startsWith('PGSSL') && login.sslmode !== 'disable'),
     );
     const child = spawn(join(this.binaries.folder, program), ['--no-password', ...args], {
-      env: { ...Object.fromEntries([...inherited, ...given]), PGAPPNAME: 'midwatch', PGCONNECT_TIMEOUT: '15', LC_ALL: 'C' },
+      env: {
+        ...Object.fromEntries([...inherited, ...given]),
+        PGAPPNAME: 'midwatch',
+        PGCONNECT_TIMEOUT: '15',
+        LC_ALL: 'C',
+      },
       signal: this.signal,
     });
     const ended = Promise.all([text(child.stderr), once(child, 'close')]).then(([errors]) => ({

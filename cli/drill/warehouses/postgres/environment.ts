@@ -102,7 +102,9 @@ async function createEmptyDatabase(admin: Client, production: Environment): Prom
   if (await succeeds(admin, `${create} lc_collate ${literal(collate)} lc_ctype ${literal(ctype)} ${own}`))
     return [];
   await admin.query(`${create} locale 'C'`);
-  return [`Production's locale, ${locale ?? collate}, is not installed here, so the copy sorts text by its bytes.`];
+  return [
+    `Production's locale, ${locale ?? collate}, is not installed here, so the copy sorts text by its bytes.`,
+  ];
 }
 
 /** A dump creates the trusted ones. */
@@ -119,7 +121,8 @@ async function installExtensions(login: Login, { user, extensions }: Environment
         create extension ${ansiQuote(name)} schema ${ansiQuote(schema)}`,
       );
     return missing.map(
-      ({ name }) => `The extension ${name} is not installed here. Install its package if the project uses it.`,
+      ({ name }) =>
+        `The extension ${name} is not installed here. Install its package if the project uses it.`,
     );
   } finally {
     await client.end();

@@ -15,6 +15,8 @@ import { ServerCopy } from './server-copy.js';
 /** libpq reads them by itself. */
 const LOGIN_VARIABLE = /^PG(HOST|PORT|PASS|SERVICE|SSL|OPTIONS)/;
 const LOGIN_KEY = /^(host|port|pass|ssl)/;
+/** A shorter text may be part of another value by chance. */
+const DISTINCT_LENGTH = 10;
 
 export const findProduction: FindProduction = async (spec, target) => {
   const place = target ? readTarget(target, spec) : readSetting(spec.pipeline.warehouse ?? '');
@@ -41,16 +43,20 @@ export const findProduction: FindProduction = async (spec, target) => {
 function listLoginVariables(
   { pipeline }: PipelineSettings,
   target: ProfileTarget | undefined,
-  { host, password }: Login,
+  { host = process.env.PGHOST, password = process.env.PGPASSWORD }: Login,
   { database, user }: Environment,
 ): string[] {
   const keys = Object.entries(target?.parse(z.record(z.string(), z.unknown())) ?? {});
   const inProfile = JSON.stringify(keys.filter(([key]) => LOGIN_KEY.test(key)).map(([, value]) => value));
   // A host or a password may be a common word, such as the name of the database.
-  const secrets = [host, password].filter((each) => each !== database && each !== user);
+  const secrets = [host, password].flatMap((each) =>
+    each && each !== database && each !== user ? each : [],
+  );
+  const holdsSecret = (value: string) =>
+    secrets.some((secret) => (secret.length < DISTINCT_LENGTH ? value === secret : value.includes(secret)));
   return pipeline.variables.filter((name) => {
     const value = process.env[name] ?? '';
-    const holdsLogin = /postgres(ql)?(\+\w+)?:\/\/|\bpassword *=/.test(value) || secrets.includes(value);
+    const holdsLogin = /postgres(ql)?(\+\w+)?:\/\/|\bpassword *=/.test(value) || holdsSecret(value);
     return LOGIN_VARIABLE.test(name) || mentions(inProfile, name) || holdsLogin;
   });
 }

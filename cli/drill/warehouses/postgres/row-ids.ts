@@ -6,7 +6,11 @@ import { toRegclass } from './syntax.js';
  * An update moves a row, and an insert may fill a gap. So during `work` each table has a column `rowid` with its rows'
  * positions, and is then stored in that order. Neither step disturbs a view.
  */
-export async function withRowIds(client: Client, tables: Relation[], work: () => Promise<void>): Promise<void> {
+export async function withRowIds(
+  client: Client,
+  tables: Relation[],
+  work: () => Promise<void>,
+): Promise<void> {
   const oids: string[] = [];
   for (const table of new Map(tables.map((each) => [ansiName(each), each])).values()) {
     await client.query(

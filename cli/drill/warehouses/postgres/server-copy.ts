@@ -85,7 +85,10 @@ export class ServerCopy implements WarehouseCopy {
     const { login, dumps, signal, production } = this;
     await this.createDatabase(login.database, EMPTY_DATABASE);
     const notes = await copyProduction({
-      ...{ from: production.login, to: login, dumps, signal },
+      from: production.login,
+      to: login,
+      dumps,
+      signal,
       project: await readProject(),
       searchPath: production.environment.path,
       file: join(this.server.folder, 'production.dump'),
@@ -132,7 +135,10 @@ export class ServerCopy implements WarehouseCopy {
 
   async connectBeside<T>(state: string, use: (own: Connection, saved: Connection) => Promise<T>): Promise<T> {
     // The saved database has another name, and a query may name only its own.
-    const prefix = new RegExp(`${escapePattern(ansiQuote(this.login.database))}\\.(?="(?:[^"]|"")+"\\.")`, 'g');
+    const prefix = new RegExp(
+      `${escapePattern(ansiQuote(this.login.database))}\\.(?="(?:[^"]|"")+"\\.")`,
+      'g',
+    );
     return this.withClient(
       (client) => {
         const saved = toConnection(client);
@@ -237,7 +243,9 @@ export class ServerCopy implements WarehouseCopy {
   /** The project's tables alone: the catalog's would take longer than they do. */
   private analyze(database: string): Promise<unknown> {
     return this.withClient(async (client) => {
-      const { rows } = await client.query<{ name: string }>('select relid::regclass as name from pg_stat_user_tables');
+      const { rows } = await client.query<{ name: string }>(
+        'select relid::regclass as name from pg_stat_user_tables',
+      );
       if (rows.length > 0) await client.query(`analyze ${rows.map(({ name }) => name).join()}`);
     }, database);
   }
@@ -255,5 +263,9 @@ export class ServerCopy implements WarehouseCopy {
 }
 
 function toConnection(client: Client): Connection {
-  return { syntax, run: (script) => runScript(client, script), query: (sql, limits) => runQuery(client, sql, limits) };
+  return {
+    syntax,
+    run: (script) => runScript(client, script),
+    query: (sql, limits) => runQuery(client, sql, limits),
+  };
 }

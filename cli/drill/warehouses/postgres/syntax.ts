@@ -15,7 +15,8 @@ const VALID_TEXT = { uuid: '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$', bigi
 const DATE_FIELDS: Record<string, string> = { '%Y': 'YYYY', '%m': 'MM', '%b': 'Mon', '%d': 'DD' };
 
 /** Without the database, so that it holds in any. */
-export const localName = ({ schema, name }: Omit<Relation, 'database'>) => `${ansiQuote(schema)}.${ansiQuote(name)}`;
+export const localName = ({ schema, name }: Omit<Relation, 'database'>) =>
+  `${ansiQuote(schema)}.${ansiQuote(name)}`;
 export const toRegclass = (relation: Relation) => `${literal(ansiName(relation))}::regclass`;
 
 export const syntax: Syntax = {

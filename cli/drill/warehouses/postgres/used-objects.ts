@@ -49,7 +49,11 @@ export async function findUsedObjects(client: Client, project: string, path: str
   const objects = await queryRecords(client, objectSchema, OBJECTS);
   const byOid = new Map(objects.map((object) => [object.oid, object]));
   const needs = new Map<string, CatalogObject[]>();
-  for (const { from, to } of await queryRecords(client, z.object({ from: z.string(), to: z.string() }), NEEDS)) {
+  for (const { from, to } of await queryRecords(
+    client,
+    z.object({ from: z.string(), to: z.string() }),
+    NEEDS,
+  )) {
     const needed = byOid.get(to);
     if (needed) needs.set(from, [...(needs.get(from) ?? []), needed]);
   }
@@ -59,7 +63,7 @@ export async function findUsedObjects(client: Client, project: string, path: str
 
   const used = new Set<CatalogObject>();
   // A function's body is known only once the function is, so this goes one level at a time.
-  for (let text = project; text.trim(); ) {
+  for (let text = project; text.trim();) {
     const has = findWords(text);
     const level = new Set(
       objects.filter(({ schema, name }) => has(name) && (path.includes(schema) || has(schema))),
@@ -86,5 +90,7 @@ function findWords(text: string): (name: string) => boolean {
   const lower = text.toLowerCase();
   const words = new Set(lower.match(/\w+/g));
   return (name) =>
-    /^\w+$/.test(name) ? words.has(name.toLowerCase()) : lower.includes(name.toLowerCase().replaceAll('"', '""'));
+    /^\w+$/.test(name)
+      ? words.has(name.toLowerCase())
+      : lower.includes(name.toLowerCase().replaceAll('"', '""'));
 }

@@ -2,7 +2,11 @@ import { type Client, connect } from '../../../../lib/warehouses/postgres/connec
 import type { Login } from '../../../../lib/warehouses/postgres/location.js';
 
 /** The session ends with `signal`. What fails then is no result, so the signal's reason is thrown in its place. */
-export async function withClient<T>(login: Login, signal: AbortSignal, use: (client: Client) => Promise<T>): Promise<T> {
+export async function withClient<T>(
+  login: Login,
+  signal: AbortSignal,
+  use: (client: Client) => Promise<T>,
+): Promise<T> {
   signal.throwIfAborted();
   const client = await connect(login);
   const end = () => void client.end();
