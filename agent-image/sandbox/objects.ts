@@ -28,6 +28,8 @@ export interface ObjectListing {
   objects: WarehouseObject[];
   /** The kinds that this warehouse's sandbox cannot list. */
   unlisted: ObjectKind[];
+  /** The names of the functions that a build defined, and that the sandbox did not create. */
+  skippedFunctions?: string[];
 }
 
 /** The same for an object on every side. */

@@ -91,6 +91,7 @@ export async function grantRepairAccess(server: Snowflake, databases: string[]):
     `usage on database ${database}`,
     ...['all', 'future'].flatMap((which) => [
       `usage on ${which} schemas in database ${database}`,
+      `usage on ${which} functions in database ${database}`,
       ...READABLE.map((kind) => `select on ${which} ${kind} in database ${database}`),
     ]),
   ]);

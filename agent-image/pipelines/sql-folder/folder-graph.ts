@@ -21,6 +21,8 @@ export interface FolderStep {
   after?: string[];
   /** The parts of its definition that the sandbox does not run. */
   notRun?: string;
+  /** The steps that define the functions that it calls, and the tables that those functions read. */
+  functions?: { steps: string[]; reads: string[][] };
 }
 
 interface Folder {
@@ -118,7 +120,22 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     }));
     return [node, ...others];
   });
+  for (const { id, functions } of scripts) {
+    const writers = functions?.reads.flatMap(
+      (parts) => writersByTable.get(tableKey(toRelation(parts))) ?? [],
+    );
+    if (functions) runAfter(nodes, id, [...functions.steps, ...(writers ?? []).map((writer) => writer.id)]);
+  }
   return withFileOrder([...sources.values(), ...nodes]);
+}
+
+/** Leaves out the steps that themselves come after this one. */
+function runAfter(nodes: Node[], id: string, steps: string[]): void {
+  const node = nodes.find((each) => each.id === id);
+  const added = new Set(steps.filter((step) => !node?.parents.includes(step)));
+  if (!node || added.size === 0) return;
+  for (const later of new Graph(nodes).downstream([node])) added.delete(later.id);
+  node.parents.push(...added);
 }
 
 function inOrder(steps: FolderStep[]): FolderStep[] {

@@ -1,6 +1,7 @@
 // dbt code that no compared model runs: macros that nothing calls, disabled nodes, functions and unknown resources.
 import type { Node } from '../../pipelines/graph.js';
 import type { Definition } from '../../pipelines/pipeline.js';
+import { codeTokens, is, toIdentifier } from '../../sql/tokens.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
 import { formatNames } from '../rollback-steps.js';
 import { type Change, findOldTables, mentions, normalizeCode, unseenFact } from './change.js';
@@ -32,7 +33,7 @@ function findEdits({ before, after, files }: Pick<Change, 'before' | 'after' | '
     );
 }
 
-export function definitionFacts(change: Change, objects: Pick<ObjectReport, 'isListed'>): Fact[] {
+export function definitionFacts(change: Change, objects: ObjectReport): Fact[] {
   const groups = new Map<string, Verdict & { names: string[] }>();
   for (const edit of findEdits(change)) {
     const verdict = judgeEdit(change, edit);
@@ -93,8 +94,15 @@ function judgeEdit({ before, after, files }: Change, edit: Edit): Verdict | unde
   };
 }
 
+/** dbt does not know of a call that is written without `function()`. */
+function callsByName({ sql, template = '', grammar = 'duckdb' }: Node, { name }: Node): boolean {
+  const text = sql ?? template;
+  const tokens = mentions(text, name) ? codeTokens(text, grammar) : [];
+  return tokens.some((token, at) => toIdentifier(token) === name.toLowerCase() && is(tokens[at + 1], '('));
+}
+
 /** A function is measured through the models that call it, where the sandbox creates it. */
-function functionFacts(change: Change, { isListed }: Pick<ObjectReport, 'isListed'>): Fact[] {
+function functionFacts(change: Change, { isListed, isSkipped }: ObjectReport): Fact[] {
   const { before, after, compared, builds } = change;
   const describe = ({ template, settings, macros }: Node) =>
     [normalizeCode(template), settings, macros].join();
@@ -111,8 +119,14 @@ function functionFacts(change: Change, { isListed }: Pick<ObjectReport, 'isListe
           },
         ];
       if (describe(old) === describe(node)) return [];
-      const isBuilt = isListed('function') && builds?.candidate.build.results.get(node.id)?.status === 'pass';
-      const callers = findOldTables(change, [node]);
+      const isBuilt =
+        isListed('function') &&
+        !isSkipped(node.name) &&
+        builds?.candidate.build.results.get(node.id)?.status === 'pass';
+      const callers = findOldTables(change, [
+        node,
+        ...after.graph.nodes.filter((each) => callsByName(each, node)),
+      ]);
       if (isBuilt && callers.length > 0 && callers.every(({ id }) => compared.has(id))) return [];
       const why = isBuilt
         ? 'no model calls it, or one that does was not compared'

@@ -15,6 +15,8 @@ export interface ObjectReport {
   reported: Set<string>;
   /** Whether the warehouse listed this kind of object. */
   isListed: (kind: ObjectKind) => boolean;
+  /** Whether the sandbox left out the function of this name. */
+  isSkipped: (name: string) => boolean;
 }
 
 export interface ObjectDifference {
@@ -54,7 +56,7 @@ export function diffObjects(before: WarehouseObject[], after: WarehouseObject[])
 export async function objectFacts(change: Change): Promise<ObjectReport> {
   const { workspace, builds } = change;
   const { warehouse } = workspace;
-  if (!builds) return { facts: [], reported: new Set(), isListed: () => false };
+  if (!builds) return { facts: [], reported: new Set(), isListed: () => false, isSkipped: () => false };
   const [before, after] = [await warehouse.objects('base'), await warehouse.objects('sandbox')];
   const project = describeProject(change, builds);
   const found = new Map<WarehouseObject, Fact>();
@@ -78,6 +80,7 @@ export async function objectFacts(change: Change): Promise<ObjectReport> {
     facts: [...found.values()],
     reported: new Set([...found.keys()].map(({ name, schema }) => (name || schema).toLowerCase())),
     isListed: (kind) => !after.unlisted.includes(kind),
+    isSkipped: (name) => after.skippedFunctions?.some((each) => sameName(each, name)) ?? false,
   };
 }
 

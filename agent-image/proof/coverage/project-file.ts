@@ -67,7 +67,8 @@ function variableFacts(
     const isUnshown = (node: Node) => {
       const next = after.graph.get(node.id);
       if (!next || reads(node.hookCode)) return next !== undefined;
-      const isReader = node.kind === 'model' && (reads(node.template) || callers.has(node.id));
+      const isReader =
+        (node.kind === 'model' || node.kind === 'function') && (reads(node.template) || callers.has(node.id));
       return isReader && node.settings === next.settings && isSameSql(node, next);
     };
     const reader =

@@ -29,7 +29,7 @@ const OBJECTS: Record<string, ObjectKind> = {
   function: 'function',
   type: 'type',
 };
-const MODIFIERS = ['or', 'replace', 'temp', 'temporary', 'unique'];
+const MODIFIERS = ['or', 'replace', 'temp', 'temporary', 'unique', 'secure'];
 
 export function outlineScript(script: string, grammar: Grammar): OutlinedStatement[] {
   return readStatements(script, grammar).map((statement) => {

@@ -90,6 +90,7 @@ function isShown(
   const { name = '', head, defines, replaces, does } = statement;
   if (does === 'nothing' || objects.reported.has(name)) return true;
   if (does !== 'define' || !defines) return false;
+  if (defines === 'function' && objects.isSkipped(name)) return false;
   const others = side === 'after' ? all.before : all.after;
   const isMoved = subtract(all[side], others, byHead).every((other) => other.head !== head);
   if (isMoved) return true;

@@ -40,14 +40,15 @@ function guessKind(verb: Token | undefined, writes: Write[]): StatementKind {
 function namesAfterInto(tokens: Token[], grammar: Grammar): TableName[] {
   return tokens.flatMap((token, at) => {
     const isUnpivot = is(tokens[at + 1], 'name') && is(tokens[at + 3], 'value', 'values');
-    return (is(token, 'into') && !isUnpivot && tableNameAt(tokens, at + 1, grammar)) || [];
+    const isKey = is(tokens[at - 1], ':', '.');
+    return (is(token, 'into') && !isUnpivot && !isKey && tableNameAt(tokens, at + 1, grammar)) || [];
   });
 }
 
 /** A verb may stand anywhere: in a CTE, in a block, or after a missing semicolon. */
 function writesAt(tokens: Token[], index: number, isMain: boolean, grammar: Grammar): Write[] {
   const verb = tokens[index];
-  if (!is(verb, ...VERBS) || is(tokens[index - 1], 'or', '.', ',', 'select')) return [];
+  if (!is(verb, ...VERBS) || is(tokens[index - 1], 'or', '.', ':', ',', 'select')) return [];
   const at = skipToName(tokens, index, grammar);
   const says = (...texts: string[]) => tokens.slice(index, at).some((token) => is(token, ...texts));
   const name = tableNameAt(tokens, at, grammar);

@@ -5,7 +5,7 @@ import { cteKey, nameInString, type TableName, tableNameAt } from './effect.js';
 
 const QUERY_STARTS = 'select with from values pivot unpivot describe summarize show table'.split(' ');
 const NOT_TABLES = 'select with from values lateral table'.split(' ');
-const FUNCTIONS_WITH_FROM = ['extract', 'substring', 'trim', 'overlay'];
+const FUNCTIONS_WITH_FROM = ['extract', 'date_part', 'substring', 'substr', 'trim', 'overlay'];
 const AFTER_FROM = 'where by having qualify window limit select set returning ;'.split(' ');
 
 /** Each name that stands where a table can, and that no CTE hides. */
@@ -28,6 +28,8 @@ export function guessReads(tokens: Token[], grammar: Grammar): TableName[] {
     if (is(token, ')', ']', '}') && levels.length > 1) levels.pop();
     const level = levels.at(-1);
     if (!level || level.inFunction || is(previous, '.')) continue;
+    // A key in a path, as in `payload:from`.
+    if (grammar === 'snowflake' && is(previous, ':')) continue;
     const opensFrom = isFromClause(tokens, at) || is(token, 'join') || (hasUsing && is(token, 'using'));
     if (opensFrom) level.inFrom = true;
     if (is(token, ...AFTER_FROM) || (is(token, 'lateral') && is(next, 'view'))) level.inFrom = false;

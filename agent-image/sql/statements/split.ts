@@ -20,7 +20,7 @@ function split(tokens: Token[], hasBlocks: boolean): Token[][] {
   // Declarations end in semicolons too, and belong to the block that follows them.
   let isDeclaring = false;
   for (const [at, token] of tokens.entries()) {
-    if (hasBlocks) {
+    if (hasBlocks && !is(tokens[at - 1], ':', '.')) {
       if (opensBlock(tokens, at) || (depth > 0 && is(token, 'case') && !is(tokens[at - 1], 'end'))) depth++;
       if (depth > 0 && is(token, 'end') && !is(tokens[at + 1], 'if', 'for', 'while', 'loop', 'repeat'))
         depth--;

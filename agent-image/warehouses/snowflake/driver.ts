@@ -100,7 +100,7 @@ async function openSandbox(job: Job, home: Namespace, database: string, account?
       restores: 'rows',
       restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),
       recomputeSteps: (context, stale, text) => recomputeSteps(home, context, stale, text),
-      beforeFullRefresh,
+      beforeFullRefresh: (tables) => beforeFullRefresh(warehouse, tables),
     },
     catalog: snowflakeCatalog(warehouse.session, job),
     queryCosts: (models) => snowflakeCosts(warehouse, models, job.signal),

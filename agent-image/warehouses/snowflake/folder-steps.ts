@@ -4,6 +4,8 @@ import type { FolderStep } from '../../pipelines/sql-folder/folder-graph.js';
 import { ansiName, outermost } from '../../sql/names.js';
 import { readStatements, type Statement, type TableName } from '../../sql/statements/index.js';
 import { codeTokens, sourceText, type Token, tokenSpan } from '../../sql/tokens.js';
+import { listFolderFunctions, withFunctionInputs } from './folder-functions.js';
+import { findQueryKeyword } from './sql/options.js';
 import { planStatement } from './sql/plan.js';
 import {
   type Namespace,
@@ -20,8 +22,9 @@ const BARE_TABLE = /^create (?:or replace )?transient table (?:if not exists )?(
 export function snowflakeSteps(files: Map<string, string>, home: Namespace): FolderStep[] {
   const scripts = [...files].map(([file, text]) => ({ file, text, all: readStatements(text, 'snowflake') }));
   const isScheduled = scripts.some(({ all }) => all.some(({ task, tokens }) => task || isDynamic(tokens)));
-  return scripts.flatMap(({ file, text, all }) => {
-    const own = new Script(home, home, isScheduled);
+  const functions = listFolderFunctions([...files.values()], home);
+  const folder = scripts.flatMap(({ file, text, all }) => {
+    const own = new Script(home, home, isScheduled, functions);
     const steps: FolderStep[] = [];
     for (const statement of all) {
       const { tokens } = statement;
@@ -31,9 +34,9 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
         continue;
       }
       // A task's body finds names in the task's own schema.
-      const script = new Script(home, task?.namespace ?? own.namespace, false);
+      const script = new Script(home, task?.namespace ?? own.namespace, false, functions);
       for (const each of statement.task?.body ?? [statement]) script.add(sourceText(text, each.tokens));
-      const header = statement.task?.header ?? tokenSpan(tokens.slice(0, outermost(tokens, 0, 'as')));
+      const header = statement.task?.header ?? tokenSpan(tokens.slice(0, findQueryKeyword(tokens, 0)));
       const name = task?.name ?? script.firstWritten;
       steps.push({
         id: `${file}#${name}`,
@@ -45,6 +48,7 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
     }
     return own.isEmpty ? steps : [{ id: file, file, ...own.step() }, ...steps];
   });
+  return withFunctionInputs(folder, home);
 }
 
 class Script {
@@ -58,6 +62,7 @@ class Script {
     private readonly home: Namespace,
     public namespace: Namespace,
     private readonly keepsTables: boolean,
+    private readonly functions: Set<string>,
   ) {}
 
   get isEmpty(): boolean {
@@ -77,6 +82,12 @@ class Script {
         const names = [
           ...plan.writes.map((name) => [name, this.namespace] as const),
           ...plan.reads.map((name) => [name, readsFrom] as const),
+          ...plan.calls
+            .filter(
+              ({ parts }) =>
+                parts.length === 2 || this.functions.has(ansiName(resolveRelation(parts, readsFrom))),
+            )
+            .map((name) => [name, readsFrom] as const),
         ].filter(
           ([, { database, schema }]) => database !== this.home.database || schema !== this.home.schema,
         );

@@ -4,9 +4,17 @@ import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/
 import type { BlindSpot } from '../../sandbox/warehouse.js';
 import { ansiName, type Relation, shortName } from '../../sql/names.js';
 
+/** What each kind of policy on a whole table keeps from the role. */
+const TABLE_POLICIES: Record<string, string> = {
+  ROW_ACCESS_POLICY: 'The rows that a row access policy hides',
+  AGGREGATION_POLICY: 'The rows that an aggregation policy hides',
+  JOIN_POLICY: 'The rows that a join policy hides',
+  PRIVACY_POLICY: 'The values that a privacy policy hides',
+};
+const KINDS = ['MASKING_POLICY', 'PROJECTION_POLICY', ...Object.keys(TABLE_POLICIES)];
 const POLICIES = `select policy_kind, ref_database_name, ref_schema_name, ref_entity_name, ref_entity_domain,
   ref_column_name, tag_name from snowflake.account_usage.policy_references
-  where policy_kind in ('MASKING_POLICY', 'ROW_ACCESS_POLICY')`;
+  where policy_kind in (${KINDS.map(literal).join(', ')})`;
 const text = z.string().nullable();
 const policySchema = z.object({
   policy_kind: z.string(),
@@ -25,7 +33,7 @@ interface Protection {
   blindSpots: BlindSpot[];
 }
 
-/** The masking and row access policies on production's tables, as far as the role can see them. */
+/** The policies on production's tables, as far as the role can see them. */
 export class Governance {
   private policies?: Promise<z.infer<typeof policySchema>[] | undefined>;
 
@@ -61,8 +69,13 @@ export class Governance {
       column,
       what: `The values that a masking policy may hide in ${name}.${column}`,
     }));
-    if (own.some((each) => each.policy_kind === 'ROW_ACCESS_POLICY'))
-      blindSpots.push({ relation, what: `The rows that a row access policy hides in ${name}` });
+    for (const { policy_kind: kind, ref_column_name: column } of own) {
+      if (kind in TABLE_POLICIES) blindSpots.push({ relation, what: `${TABLE_POLICIES[kind]} in ${name}` });
+      if (kind === 'PROJECTION_POLICY' && column) {
+        const what = `The values that a projection policy may hide in ${name}.${column}`;
+        blindSpots.push({ relation, column, what });
+      }
+    }
     const unknown = `Whether a policy hides values or rows in ${name}, which the role cannot look up`;
     if (!policies || !tags) blindSpots.push({ relation, what: unknown });
     // The list of policies lags by up to two hours, so any inherited tag counts.

@@ -2,6 +2,7 @@
 // while it was on top, so keeping a build or resetting copies nothing.
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { ansiName, type Relation } from '../../sql/names.js';
+import type { FunctionPlan } from './sql/function-definition.js';
 import type { Namespace } from './sql/references.js';
 
 export class SchemaLayer {
@@ -11,6 +12,12 @@ export class SchemaLayer {
   readonly present = new Set<string>();
   /** What a statement was about to replace, and so was not copied first. If the statement failed, the old one applies. */
   readonly replaced = new Set<string>();
+  /** By qualified name: the functions that statements have defined here, with each overload by its signature. */
+  readonly functions = new Map<string, Map<string, FunctionPlan>>();
+  /** The functions that have been created here. */
+  readonly presentFunctions = new Set<string>();
+  /** The calls of production's functions that have been looked into. */
+  readonly productionCalls = new Set<string>();
   /** Nothing is written to it any more. */
   isFrozen = false;
 
@@ -27,6 +34,10 @@ export class SchemaLayer {
 
   findWriter(relation: Relation): SchemaLayer | undefined {
     return this.stack.findLast(({ written }) => written.has(ansiName(relation)));
+  }
+
+  findFunction(relation: Relation): Map<string, FunctionPlan> | undefined {
+    return this.functions.get(ansiName(relation)) ?? this.parent?.findFunction(relation);
   }
 }
 
@@ -60,6 +71,11 @@ export class SandboxSchemas {
       await this.execute(`create transient schema if not exists ${exactName(this.database, found.name)}`);
     }
     return { database: this.database, schema: found.name, name: relation.name };
+  }
+
+  /** Whether a layer that is still in use has written it. */
+  isWritten(relation: Relation): boolean {
+    return this.schemas.some(({ layer }) => layer.written.has(ansiName(relation)));
   }
 
   /** Text with production's names in place of the sandbox's. */

@@ -2,7 +2,7 @@ import pRetry from 'p-retry';
 import { Outage } from '../../../lib/util/errors.js';
 import { DAY_MS } from '../../../lib/util/time.js';
 import { inTurns } from '../../../lib/util/turns.js';
-import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
+import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import type { ObjectKind, ObjectListing, WarehouseObject } from '../../sandbox/objects.js';
@@ -16,10 +16,13 @@ import {
   type Warehouse,
 } from '../../sandbox/warehouse.js';
 import { ansiName, type Relation, sameRelation, shortName } from '../../sql/names.js';
+import { splice } from '../../sql/tokens.js';
 import { Copies } from './copies.js';
 import { snowflakeDialect } from './dialect.js';
 import type { StoredTable } from './inventory.js';
 import { SandboxSchemas, SchemaLayer } from './layers.js';
+import { listingQuery, LISTINGS, matchesShow } from './listings.js';
+import type { FunctionPlan } from './sql/function-definition.js';
 import { planStatement, type RunnablePlan, type StatementPlan } from './sql/plan.js';
 import {
   type NameReference,
@@ -28,22 +31,16 @@ import {
   resolveRelation,
   schemaAfterUse,
 } from './sql/references.js';
+import type { ShowPlan } from './sql/show.js';
 import { splitScript, unwrapBlock } from './sql/statements.js';
 
 const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__(.+))?$/;
 const TIMED_OUT = '000630';
+const SKIPPED = `select 'Skipped in the sandbox.' as "status"`;
+const UNKNOWN_FUNCTION = /Unknown (?:table )?function ([\w$]+)/;
 const DROP_SECONDS = 20;
 /** The sandbox skips the statements that make these, or does not read them back. */
-const UNLISTED: ObjectKind[] = [
-  'schema',
-  'constraint',
-  'default',
-  'collation',
-  'index',
-  'sequence',
-  'function',
-  'type',
-];
+const UNLISTED: ObjectKind[] = ['schema', 'constraint', 'default', 'collation', 'index', 'sequence', 'type'];
 
 interface SnowflakeSetup {
   home: Namespace;
@@ -68,6 +65,10 @@ export class SnowflakeWarehouse implements Warehouse {
   /** The schemas of production that `tables` lists. */
   private readonly namespaces = new Map<string, Namespace>();
   private readonly spellings = new Map<string, Relation>();
+  /** In upper case. */
+  private readonly unclonable = new Set<string>();
+  /** By their bare names: the functions that a script did not find, and that another of the project's schemas has. */
+  private readonly elsewhere = new Map<string, Relation>();
   private readonly enqueue = inTurns();
 
   constructor(
@@ -112,7 +113,10 @@ export class SnowflakeWarehouse implements Warehouse {
       schema,
       name,
     }));
-    return { objects, unlisted: UNLISTED };
+    const layer = this.findLayer(side);
+    const { functions } = this.copies;
+    if (layer) objects.push(...(await this.inTurn(() => functions.list(layer))));
+    return { objects, unlisted: UNLISTED, skippedFunctions: functions.listSkipped() };
   }
 
   async constraints(side: Side, tables: Relation[]): Promise<WarehouseObject[]> {
@@ -136,8 +140,20 @@ export class SnowflakeWarehouse implements Warehouse {
     return this.findLayer(side)?.findWriter(stored) !== undefined;
   }
 
+  /** Among the tables that have been listed so far. */
+  canClone(relation: Relation): boolean {
+    return !this.unclonable.has(ansiName(relation).toUpperCase());
+  }
+
   blindSpots(): BlindSpot[] {
-    return [...this.copies.blindSpots.values()];
+    return this.copies.blindSpots.list();
+  }
+
+  findLimit(error: string): string | undefined {
+    const found = this.elsewhere.get(UNKNOWN_FUNCTION.exec(error)?.[1] ?? '');
+    return (
+      found && `the sandbox looked for ${found.name} in ${this.home.schema}. Write it as ${shortName(found)}.`
+    );
   }
 
   query(sql: string, limits: QueryLimits = {}): Promise<QueryResult> {
@@ -159,6 +175,7 @@ export class SnowflakeWarehouse implements Warehouse {
       try {
         for (const plan of splitScript(script).flatMap(unwrapBlock).map(planStatement)) {
           if (plan.does === 'use') namespace = schemaAfterUse(plan, namespace);
+          else if (plan.does === 'function') await this.define(plan, namespace, true);
           else if (plan.does !== 'nothing')
             await this.execute(await this.toSandboxSql(plan, namespace, seesCopies));
         }
@@ -168,6 +185,7 @@ export class SnowflakeWarehouse implements Warehouse {
         const limits = { signal: this.signal, seconds: isOutage ? DROP_SECONDS : undefined };
         await this.session.execute('rollback', limits).catch(() => {});
         if (!isOutage) await this.copies.undoFailedReplacements(this.top);
+        if (error instanceof SnowflakeError) await this.noteFunctionElsewhere(error.message);
         throw error;
       }
     });
@@ -224,31 +242,78 @@ export class SnowflakeWarehouse implements Warehouse {
     seesCopies: boolean,
   ): Promise<string> {
     if (plan.does === 'refuse') throw permissionError(plan.why);
-    if (plan.does === 'nothing' || plan.does === 'use') return `select 'Skipped in the sandbox.' as "status"`;
-    if (plan.does !== 'list') return this.redirect(plan, namespace, seesCopies);
-    const listed = resolveRelation([...plan.parts, ''], namespace);
-    const tables = await this.listTables(this.top, [listed]);
-    return showObjectsQuery(
-      tables.filter(({ database, schema }) => database === listed.database && schema === listed.schema),
-    );
+    if (plan.does === 'function') await this.define(plan, namespace, false);
+    if (plan.does === 'nothing' || plan.does === 'use' || plan.does === 'function') return SKIPPED;
+    return plan.does === 'show'
+      ? this.redirectShow(plan, namespace)
+      : this.redirect(plan, namespace, seesCopies);
+  }
+
+  private async define(plan: FunctionPlan, namespace: Namespace, mayWait: boolean): Promise<void> {
+    const relation = resolveRelation(plan.name.parts, namespace);
+    const { reads = [], calls = [] } = plan.body ?? {};
+    this.refuseSandboxNames([plan.name, ...reads, ...calls], namespace);
+    await this.copies.functions.define(this.top, relation, plan, mayWait);
+  }
+
+  /** Production answers for whatever the build has not written. */
+  private async redirectShow(plan: ShowPlan, namespace: Namespace): Promise<string> {
+    const sendTo = ({ start, end }: NameReference, text: string) => splice(plan.text, [{ start, end, text }]);
+    if (plan.relation) {
+      const relation = resolveRelation(plan.relation.parts, namespace);
+      const found = this.top.findWriter(relation) && (await this.copies.locate(this.top, relation, false));
+      return sendTo(plan.relation, ansiName(found ?? relation));
+    }
+    if (!plan.schema) return plan.text;
+    const { name } = plan.schema;
+    const listed = resolveRelation([...(name?.parts ?? []), ''], namespace);
+    const isListed = ({ database, schema }: Namespace) =>
+      database === listed.database && schema === listed.schema;
+    const written = this.top.stack.flatMap((layer) => [...layer.written.values()]);
+    const differs = written.some((each) => isListed(each) && matchesShow(plan, each.name));
+    // dbt must see a dynamic or an Iceberg table as the plain table that the sandbox has in its place.
+    if (LISTINGS.has(plan.what) && (differs || plan.what === 'objects'))
+      return listingQuery(plan, (await this.listTables(this.top, [listed])).filter(isListed));
+    if (!name) return plan.text;
+    // The sandbox skips CREATE SCHEMA, so a new schema exists only here.
+    const isNew = !(await this.copies.isInProduction(listed));
+    const { database, schema } = isNew ? await this.schemas.resolve(this.top, listed) : listed;
+    return sendTo(name, exactName(database, schema));
+  }
+
+  /** A folder's tasks run in their own schemas, and only the calls of the folder's own functions are written in full. */
+  private async noteFunctionElsewhere(error: string): Promise<void> {
+    const name = UNKNOWN_FUNCTION.exec(error)?.[1];
+    if (!name) return;
+    const written = this.top.stack.flatMap((layer) => [...layer.written.values()]);
+    for (const namespace of [...this.namespaces.values(), ...written]) {
+      const [found] = await this.copies.functions.findInProduction({ ...namespace, name });
+      if (found) this.elsewhere.set(name, found);
+    }
+  }
+
+  private refuseSandboxNames(names: NameReference[], namespace: Namespace): void {
+    if (names.some(({ parts }) => resolveRelation(parts, namespace).database === this.setup.sandboxDatabase))
+      throw permissionError(`a statement names the database ${this.setup.sandboxDatabase}`);
   }
 
   private async redirect(run: RunnablePlan, namespace: Namespace, seesCopies: boolean): Promise<string> {
-    const relations = [...run.writes, ...run.reads].map(({ parts }) => resolveRelation(parts, namespace));
-    if (relations.some(({ database }) => database === this.setup.sandboxDatabase))
-      throw permissionError(`a statement names the database ${this.setup.sandboxDatabase}`);
+    this.refuseSandboxNames([...run.writes, ...run.reads, ...run.calls], namespace);
     const targets = run.writes.map((name) => [name, resolveRelation(name.parts, namespace)] as const);
-    const names = new Map<NameReference, string>();
     const view = run.makes === 'view' ? targets[0]?.[1] : undefined;
+    const names = await this.copies.redirectCalls(this.top, run.calls, view ?? namespace, view !== undefined);
     // Reads come first, since a statement may read the table that it replaces.
     for (const name of run.reads) {
       const written = resolveRelation(name.parts, view ?? namespace);
       const [, side, database = this.home.database] = (seesCopies && SIDE.exec(written.database)) || [];
       const layer = side ? this.sides.get(side.toLowerCase()) : this.top;
       const relation = side ? { ...written, database } : written;
-      const found = layer && (await this.copies.locate(layer, relation, view !== undefined));
+      const isHistory = !side && (await this.copies.readsHistory(this.top, relation, name));
+      const found = isHistory
+        ? relation
+        : layer && (await this.copies.locate(layer, relation, view !== undefined));
       if (found) this.include([relation]);
-      if (found || name.parts.length > 1 || namespace !== this.home)
+      if (found || view || name.parts.length > 1 || namespace !== this.home)
         names.set(name, ansiName(found ?? written));
     }
     for (const [name, relation] of targets) names.set(name, ansiName(await this.prepareWrite(run, relation)));
@@ -280,6 +345,8 @@ export class SnowflakeWarehouse implements Warehouse {
     if (!layer) return [];
     const tables = new Map<string, StoredTable>();
     const production = await Promise.all(namespaces.map((each) => this.copies.listProduction(each)));
+    for (const table of production.flat())
+      if (table.format) this.unclonable.add(ansiName(table).toUpperCase());
     for (const table of production.flat())
       if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(ansiName(table), table);
     for (const each of layer.stack) {
@@ -323,14 +390,4 @@ function upper({ database, schema, name }: Relation): Relation {
 /** CREATE OR REPLACE makes a new table, with no history. */
 function canTravel({ isView, createdAt, retentionDays }: StoredTable, time: number): boolean {
   return !isView && createdAt < time && Date.now() - time < retentionDays * DAY_MS;
-}
-
-/** SHOW OBJECTS, as dbt reads it. */
-function showObjectsQuery(tables: StoredTable[]): string {
-  const rows = [...tables, undefined].map((table) => {
-    const { database = '', schema = '', name = '', isView } = table ?? {};
-    return `(${[database, schema, name, isView ? 'VIEW' : 'TABLE'].map(literal).join(', ')})`;
-  });
-  return `select d as "database_name", s as "schema_name", n as "name", k as "kind", 'N' as "is_dynamic", 'N' as "is_iceberg"
-    from (values ${rows.join(', ')}) as objects (d, s, n, k) where n <> '' order by n`;
 }

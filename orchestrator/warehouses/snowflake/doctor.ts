@@ -24,6 +24,7 @@ import {
   virtualWarehouses,
 } from './account.js';
 import { classifyRisk, describeGrant, type Grant, grantDatabase, queryGrants } from './audit.js';
+import { findMissingFutureGrants } from './future-grants.js';
 import { listObjects, watchesHistory } from './watched.js';
 
 const SET_UP = 'Run `midwatch snowflake setup` again.';
@@ -105,6 +106,15 @@ async function* checkRepair(session: Session, config: Config): CheckResults {
     ...findMissingGrants(grants, 'USAGE', 'WAREHOUSE', virtualWarehouses(config)),
   ];
   if (missing.length > 0) yield fail(`${role} lacks:${formatList(missing)}`, SET_UP);
+
+  const inherited = grants.filter(({ on }) => on === 'ROLE').map(({ name }) => name);
+  const future = await findMissingFutureGrants(session, productionDatabases(config), role, inherited);
+  if (future.length > 0) {
+    yield warn(
+      `${role} will not see new objects in the schemas that have their own future grants. It lacks:${formatList(future)}`,
+      'Run these, and the same with ALL in place of FUTURE.',
+    );
+  }
 
   const schema = exactName(sandbox_database, `${sandboxPrefix(Date.now())}DOCTOR`);
   yield await session

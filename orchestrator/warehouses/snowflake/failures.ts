@@ -13,6 +13,8 @@ import type { StoreContext } from '../../store/transaction.js';
 import { snowflakeSettings } from './account.js';
 import { endTime, type Execution, hasFailed, queryDynamicUpstream } from './history.js';
 import { isRetryable, retry } from './retries.js';
+import { isSuspendedTable, resumeTable, tableSuspension, taskSuspension, withResume } from './suspensions.js';
+import { findGraphRoot } from './task-graphs.js';
 import { formatError, triage } from './triage.js';
 import { findOwningPipeline, type ListedObject } from './watched.js';
 
@@ -60,7 +62,7 @@ export async function reportExecutions(
         ...toTrigger(execution, pipeline),
         failures: [{ node: execution.node, error: formatError(execution), upstream }],
         conclusion,
-        alert: hasRecovered(execution) ? undefined : suspensionAlert(execution, window.objects),
+        alert: hasRecovered(execution) ? undefined : await suspensionAlert(session, execution, window),
       });
       failing.set(nodeName(execution.node), pipeline);
     } else if (execution === lastSuccess.get(execution.node) && failing.delete(nodeName(execution.node))) {
@@ -84,7 +86,7 @@ export async function reportExecutions(
     await dispatcherApi.accept({
       ...toTrigger(table, pipeline),
       failures: [cause ? { ...failure, upstream, is_victim: true } : failure],
-      conclusion: cause ? undefined : upstreamConclusion(table, upstream),
+      conclusion: cause ? undefined : upstreamConclusion(table, upstream, window.objects),
     });
   }
 }
@@ -125,10 +127,6 @@ function failedBefore(execution: Execution, all: Execution[]): string[] {
     .map(({ node }) => node);
 }
 
-function findRoot({ root_task_id }: Execution, objects: ListedObject[]): string | undefined {
-  return objects.find(({ id }) => id && id === root_task_id)?.node;
-}
-
 async function concludeFailure(
   { config, stores }: WatchContext,
   session: Session,
@@ -137,11 +135,12 @@ async function concludeFailure(
 ): Promise<Conclusion | undefined> {
   const object = objects.find(({ node }) => node === failed.node);
   const conclusion = triage(failed, object);
-  const root = findRoot(failed, objects);
-  if (conclusion?.outcome !== 'retry' || !root) return conclusion;
+  if (conclusion && isSuspendedTable(failed.node, objects)) return withResume(conclusion, failed);
+  const root = conclusion?.outcome === 'retry' && (await findGraphRoot(session, failed, objects));
+  if (!conclusion || !root) return conclusion;
   const limit = snowflakeSettings(config).task_retries;
   if (limit === 0 || !isRetryable(failed, executions))
-    return { ...conclusion, command: `EXECUTE TASK ${root} RETRY LAST;` };
+    return { ...conclusion, command: `EXECUTE ${root.kind} ${root.name} RETRY LAST;` };
   const done = await retry(session, stores, { root, failed, limit });
   return { ...conclusion, next_step: `${done} Its next success closes this incident.` };
 }
@@ -155,21 +154,25 @@ function recoveredConclusion({ node }: Execution): Conclusion {
   };
 }
 
-function upstreamConclusion({ node }: Execution, upstream: string[]): Conclusion {
+function upstreamConclusion({ node }: Execution, upstream: string[], objects: ListedObject[]): Conclusion {
+  const suspended = upstream.findLast((each) => isSuspendedTable(each, objects));
+  const resume = suspended ? ` ${suspended} is suspended. Once it is fixed: ${resumeTable(suspended)}` : '';
   return {
     outcome: 'escalate',
     title: `${node} waits for an upstream dynamic table`,
     root_cause: 'The table that failed is in no pipeline, or failed before midwatch was watching.',
-    next_step: `Read the refresh history of what it reads: ${upstream.slice(0, 20).join(', ') || 'its inputs'}.`,
+    next_step: `Read the refresh history of what it reads: ${upstream.slice(0, 20).join(', ') || 'its inputs'}.${resume}`,
   };
 }
 
-/** It comes after many failures, long after the incident opened. No fix works until someone resumes the task. */
-function suspensionAlert(execution: Execution, objects: ListedObject[]): Trigger['alert'] {
-  if (execution.state !== 'FAILED_AND_AUTO_SUSPENDED') return undefined;
-  const root = findRoot(execution, objects) ?? execution.node;
-  return {
-    title: `Snowflake has suspended ${root}`,
-    text: `${execution.node} failed too many times in a row, so it no longer runs. Once it is fixed: ALTER TASK ${root} RESUME;`,
-  };
+async function suspensionAlert(
+  session: Session,
+  failed: Execution,
+  { executions, objects }: HistoryWindow,
+): Promise<Trigger['alert']> {
+  if (failed.state === 'FAILED_AND_AUTO_SUSPENDED')
+    return taskSuspension(failed, await findGraphRoot(session, failed, objects));
+  if (!isSuspendedTable(failed.node, objects)) return undefined;
+  const last = executions.findLast((each) => each.node === failed.node && hasFailed(each));
+  return last === failed ? tableSuspension(failed) : undefined;
 }

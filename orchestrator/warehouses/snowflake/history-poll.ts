@@ -3,7 +3,7 @@ import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { readPollState, savePollState } from '../../store/polls.js';
 import { iso } from '../../store/tables.js';
 import { reportExecutions, type WatchContext } from './failures.js';
-import { type ExecutionKind, isUnfinished, queryClock, queryExecutions } from './history.js';
+import { type ExecutionKind, hasFailed, isUnfinished, queryClock, queryExecutions } from './history.js';
 import { findOwningPipeline, listObjects } from './watched.js';
 
 const MINUTE_MS = 60_000;
@@ -54,7 +54,10 @@ export async function pollHistory(
   const executions = await queryExecutions(session, kind, { from, to, onOverflow }, signal);
 
   const newFrom = Math.max(cursor.since, cursor.read_to - OVERLAP_MS);
-  await reportExecutions(watch, session, { executions, newFrom, objects }, signal);
+  // Listed again, since the failure that suspends a table may have come after the first list.
+  const isStale = kind === 'dynamic table' && executions.some(hasFailed);
+  const latest = isStale ? (await listObjects(session, config, kind, signal)).objects : objects;
+  await reportExecutions(watch, session, { executions, newFrom, objects: latest }, signal);
   const read_from = executions
     .filter((one) => isUnfinished(one) && findOwningPipeline(config, one))
     .reduce((earliest, { scheduled_ms }) => Math.min(earliest, scheduled_ms - 1), to - OVERLAP_MS);

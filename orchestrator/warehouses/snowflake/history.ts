@@ -25,6 +25,8 @@ const rowSchema = z.object({
   /** When its graph run was first scheduled. */
   run_id: time.default(null),
   root_task_id: text.default(null),
+  /** In place of `root_task_id`, for a task in a task graph object. */
+  graph_id: text.default(null),
   graph_run_group_id: text.default(null),
   attempt_number: time.default(null),
 });
@@ -46,7 +48,7 @@ const QUERIES: Record<ExecutionKind, (from: number, to: number) => string> = {
   task: (from, to) => `select database_name, schema_name, name, state, error_code as code,
   left(error_message, 4000) as message, query_id, iff(error_code is null, null, left(query_text, 4000)) as query_text,
   ${epoch('scheduled_time')} as scheduled_ms, ${epoch('completed_time')} as completed_ms,
-  run_id, root_task_id, graph_run_group_id, attempt_number
+  run_id, root_task_id, graph_id, graph_run_group_id, attempt_number
 from table(snowflake.information_schema.task_history(
   scheduled_time_range_start => ${at(from)}, scheduled_time_range_end => ${at(to)}, result_limit => ${RESULT_LIMIT}))`,
   'dynamic table': (from, to) => `select database_name, schema_name, name, state, state_code as code,

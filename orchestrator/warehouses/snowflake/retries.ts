@@ -6,11 +6,14 @@ import { listTaskRetries, saveTaskRetry } from '../../store/polls.js';
 import { hashParts, iso } from '../../store/tables.js';
 import { type StoreContext, withLock } from '../../store/transaction.js';
 import { type Execution, hasFailed, isUnfinished } from './history.js';
+import type { GraphRoot } from './task-graphs.js';
 import { triage } from './triage.js';
 
 /** RETRY LAST re-runs every failed task of a graph's latest run. So this must be that run, and all its faults transient. */
 export function isRetryable(failed: Execution, all: Execution[]): boolean {
-  const graph = all.filter(({ root_task_id }) => root_task_id === failed.root_task_id);
+  const graph = all.filter(
+    ({ root_task_id, graph_id }) => root_task_id === failed.root_task_id && graph_id === failed.graph_id,
+  );
   return graph.every((other) => {
     const isSameRun =
       other.graph_run_group_id === failed.graph_run_group_id &&
@@ -26,7 +29,7 @@ export function isRetryable(failed: Execution, all: Execution[]): boolean {
 export async function retry(
   session: Session,
   stores: StoreContext,
-  { root, failed, limit }: { root: string; failed: Execution; limit: number },
+  { root: { kind, name: root }, failed, limit }: { root: GraphRoot; failed: Execution; limit: number },
 ): Promise<string> {
   const id = hashParts(root, failed.graph_run_group_id ?? failed.run_id, failed.attempt_number);
   // Stored first: a crash may lose a retry, and never repeats one.
@@ -41,7 +44,7 @@ export async function retry(
   });
   if (skipReason) return skipReason;
   try {
-    await session.execute(`execute task ${root} retry last`);
+    await session.execute(`execute ${kind.toLowerCase()} ${root} retry last`);
     return `midwatch re-ran ${root} from the task that failed.`;
   } catch (error) {
     if (!(error instanceof SnowflakeError)) throw error;

@@ -57,6 +57,8 @@ const objectSchema = z.object({
   id: z.string().nullish(),
   owner: z.string().nullish(),
   warehouse: z.string().nullish(),
+  /** Of a dynamic table. */
+  scheduling_state: z.string().nullish(),
 });
 export type ListedObject = z.infer<typeof objectSchema> & { node: string };
 

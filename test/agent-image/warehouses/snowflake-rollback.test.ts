@@ -131,3 +131,27 @@ it('keeps the clones of the longest names apart, and each script short enough to
   expect(Math.max(...[...names].map((name) => name.length))).toBe(255);
   expect(Math.max(...scripts.map((script) => script.length))).toBeLessThan(4000);
 });
+
+it('backs up an Iceberg and a hybrid table by copying, and does not call that rehearsed', async () => {
+  const files = (amount: string) => ({
+    'lake.sql': `insert overwrite into lake ${from(amount)}`,
+    'keyed.sql': `delete from keyed; insert into keyed ${from(amount)}`,
+  });
+  await server.admin([
+    'create schema shop.kinds',
+    'create iceberg table lake (id int, amount int)',
+    'create hybrid table keyed (id int primary key, amount int)',
+  ]);
+  await run(Object.values(files('amount')).join(';'));
+  const { rollback } = await checkOn(server, key, 'shop.kinds', files('amount'), files('amount * 2'));
+  expect(JSON.stringify(rollback)).not.toMatch(/Rehearsed in|swap/i);
+  const restore = findStep(rollback, 'refill KINDS.KEYED, KINDS.LAKE');
+  expect(restore.text).toContain('Not rehearsed');
+  await run(findStep(rollback, 'Before merging, copy').command);
+  await run(Object.values(files('amount * 2')).join(';'));
+  await run(restore.command);
+  expect(await server.admin('select sum(amount) from lake union all select sum(amount) from keyed')).toEqual([
+    ['60'],
+    ['60'],
+  ]);
+});

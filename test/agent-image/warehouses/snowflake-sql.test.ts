@@ -150,3 +150,58 @@ it('expands a name that is stored in a variable, unless it is computed', () => {
       .filter((each) => !each.startsWith('set')),
   ).toEqual(['delete from W(RAW.A)', 'refuse']);
 });
+
+it.each([
+  'create agent task t',
+  'CREATE /* a */ OR\tREPLACE\nAgent // b\n TASK IF NOT EXISTS "USER$".public.t',
+  'create or alter agent task t',
+  'execute agent task t',
+  'alter agent task t resume',
+  'create task t as execute agent task a',
+  'begin if (true) then execute agent task t; end if; end',
+  'execute immediate $$ create agent task t $$',
+  "execute immediate 'execute immediate ''execute\\x20agent\\ntask t'''",
+])('refuses the agent task in %s', (sql) => {
+  expect(planStatement(sql)).toMatchObject({ why: expect.stringContaining('uses an agent task') });
+});
+
+it.each([
+  ["select 'create agent task' as agent, task from t", "select 'create agent task' as agent, task from R(T)"],
+  ['grant execute agent task on account to role r', 'nothing'],
+  ["select snowflake.cortex.data_agent_run('a', 'b')", 'refuse'],
+  ['select date_part(year from o.day) from o', 'select date_part(year from o.day) from R(O)'],
+  [
+    'select v:from a, o.id, v:join b, v:references c from o',
+    'select v:from a, o.id, v:join b, v:references c from R(O)',
+  ],
+  ['select v:delete from o', 'select v:delete from R(O)'],
+  ['insert into t select v:into from o', 'insert into W(T) select v:into from R(O)'],
+  [
+    'create table t (a int) data_retention_time_in_days = 90 with join policy p allowed join keys (a) with storage lifecycle policy s on (a)',
+    'create transient table W(T) (a int) data_retention_time_in_days = 1  ',
+  ],
+  [
+    'create table t clone u data_retention_time_in_days = 0',
+    'create transient table W(T) clone R(U) data_retention_time_in_days = 0',
+  ],
+  ['create table execute as select 1', 'create transient table W(EXECUTE) as select 1'],
+  [
+    'create dynamic table d (a int) target_lag = downstream refresh using (insert into self select 1)',
+    'refuse',
+  ],
+  ['alter table t add storage lifecycle policy p on (a)', 'nothing'],
+  ['alter table t modify column a set projection policy p', 'nothing'],
+  [
+    'create aggregation policy p as () returns aggregation_constraint -> no_aggregation_constraint()',
+    'nothing',
+  ],
+])('keeps the meaning of %s', (sql, expected) => {
+  expect(marked(sql)).toBe(expected);
+});
+
+it('does not end a block at a key called end', () => {
+  expect(splitScript('begin select v:end from t; delete from u; end').flatMap(unwrapBlock)).toEqual([
+    'select v:end from t',
+    'delete from u',
+  ]);
+});

@@ -7,6 +7,7 @@ from . import text
 
 RELATIONS = ("TABLE", "VIEW", "MATERIALIZED VIEW", "DYNAMIC TABLE", "STREAM")
 IN_SCHEMA = (*RELATIONS, "TASK", "PROCEDURE", "FUNCTION", "TAG", "MASKING POLICY", "ROW ACCESS POLICY")
+IN_SCHEMA += ("AGGREGATION POLICY", "PROJECTION POLICY", "JOIN POLICY", "TASK GRAPH")
 IN_SCHEMA += ("SECRET", "NETWORK RULE", "STAGE", "SEQUENCE", "FILE FORMAT", "EXTERNAL TABLE", "ICEBERG TABLE", "PIPE")
 IN_ACCOUNT = ("DATABASE", "WAREHOUSE", "ROLE", "USER", "RESOURCE MONITOR", "INTEGRATION")
 ids = itertools.count(1)
@@ -47,6 +48,7 @@ class Object:
         self.versions = []  # of (when it was replaced, DuckDB table)
         self.tags = {}  # (column or None, tag) to value
         self.masks = {}  # column to (policy, columns)
+        self.constraints = set()  # of (aggregation, projection or join policy, column or None), which are only listed
         self.row_policy = None  # (policy, columns)
 
     @property

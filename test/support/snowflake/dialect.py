@@ -88,6 +88,9 @@ class Parser(Snowflake.parser_class):
             while isinstance(call, (exp.Window, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)):
                 call = call.this
             call.meta["called"] = token.text.upper()
+            if token.text.upper() not in FUNCTIONS and token.text.upper() not in TABLE_FUNCTIONS:
+                is_quoted = token.token_type == TokenType.IDENTIFIER
+                call.meta["user_function"] = token.text if is_quoted else token.text.upper()
         return found
 
 
@@ -115,7 +118,8 @@ def parse(sql):
 
 def check(node, sql):
     name = node.meta.get("called")
-    if name and name not in FUNCTIONS and name not in TABLE_FUNCTIONS:
+    # sqlglot knows it from another dialect. Any other name is looked up among the user's functions.
+    if node.meta.get("user_function") and not isinstance(node, exp.Anonymous):
         raise errors.compilation("002140", "42601", f"Unknown function {name}")
     if isinstance(node, exp.Select) and not node.expressions:
         raise errors.syntax(sql, len(sql))

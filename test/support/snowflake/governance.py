@@ -32,6 +32,18 @@ def create_tag(call, match):
     return objects.create(call.session, "TAG", match, policies=[])
 
 
+@hooks.statement(rf"{CREATE}(?P<kind>(?:aggregation|projection|join) policy) {NAMED} as\s*\(\).*")
+def create_constraint(call, match):
+    return objects.create(call.session, catalog.kind_of(match["kind"]), match)
+
+
+@hooks.statement(rf"alter {TARGET} (?:{COLUMN})?set (?P<what>(?:aggregation|projection|join) policy) (?P<policy>{{name}})")
+def set_constraint(call, match):
+    table, column = target_of(call.session, match)
+    table.constraints.add((applicable(call.session, catalog.kind_of(match["what"]), match["policy"], table), column))
+    return status()
+
+
 def family(kind):
     return rowtype("", kind)["type"]
 
@@ -179,6 +191,7 @@ def policy_references(session, _):
     rows = [row(policy, tag) for tag in session.account.below("TAG") for policy in tag.props["policies"]]
     for table in session.account.below(*catalog.RELATIONS):
         rows += [row(policy, table, column, tag=tag) for column, (policy, _, tag) in masks_on(table).items()]
+        rows += [row(policy, table, column) for policy, column in table.constraints]
         rows += [row(table.row_policy[0], table, args=table.row_policy[1])] if table.row_policy else []
     header = """POLICY_DB, POLICY_SCHEMA, POLICY_ID bigint, POLICY_NAME, POLICY_KIND, REF_DATABASE_NAME, REF_SCHEMA_NAME,
         REF_ENTITY_NAME, REF_ENTITY_DOMAIN, REF_COLUMN_NAME, REF_ARG_COLUMN_NAMES, TAG_DATABASE, TAG_SCHEMA, TAG_NAME,

@@ -150,6 +150,11 @@ def show_on(call, match):
     return table_of(HEADER, rows_of(named(call.session, match)))
 
 
+@hooks.statement(r"show grants on ({name})")
+def show_on_table(call, match):
+    return table_of(HEADER, rows_of(access.find(call.session, "TABLE", match[1])))
+
+
 def visible_user(session, name):
     user = access.find(session, "USER", name) if name else session.user
     if user is not session.user and not access.can_see(session, user):

@@ -44,6 +44,7 @@ SHOWN = {
         ["WAREHOUSE"],
         "name, state, type, size, auto_suspend bigint, auto_resume, created_on timestamptz, owner, comment, resource_monitor",
     ),
+    "USER FUNCTIONS": (["FUNCTION"], f"{START}, schema_name, is_builtin, catalog_name"),
     "ROLES": (["ROLE"], f"{START}, owner, comment"),
     "USERS": (["USER"], "name, created_on timestamptz, default_warehouse, default_role, owner, type"),
     "RESOURCE MONITORS": (
@@ -103,6 +104,8 @@ def facts(session, each, listing):
             "scheduling_state": "SUSPENDED" if props.get("is_suspended") else "ACTIVE",
             "data_timestamp": each.altered,
         }
+    if each.kind == "FUNCTION":
+        row |= {"is_builtin": "N", "catalog_name": each.path[0]}
     if each.kind == "WAREHOUSE":
         row |= {"state": "SUSPENDED", "type": "STANDARD", "size": props.get("WAREHOUSE_SIZE", "X-Small")}
     return row
@@ -166,8 +169,9 @@ def tables(session, database):
     def row(each):
         is_table, rows = each.kind in TABLES, count(session, each)
         kind = each.kind if not is_table else "TEMPORARY TABLE" if each.is_temporary else "BASE TABLE"
-        storage = ("YES" if each.is_transient else "NO", rows, rows * 64, each.retention) if is_table else [None] * 4
-        flags = ["YES" if flag else "NO" for flag in (each.is_temporary, False, each.kind == "DYNAMIC TABLE", False)]
+        size, form = rows and each.props.get("bytes", rows * 64), each.props.get("format")
+        storage = ("YES" if each.is_transient else "NO", rows, size, each.retention) if is_table else [None] * 4
+        flags = ["YES" if flag else "NO" for flag in (each.is_temporary, form == "ICEBERG", each.kind == "DYNAMIC TABLE", form == "HYBRID")]
         return (
             *each.path,
             each.owner,

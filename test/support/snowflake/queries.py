@@ -155,6 +155,16 @@ def translate(session, tree, target=None):
     for rewrite in hooks.REWRITES:
         tree = tree.transform(rewrite, session, copy=False)
     sources = []
+    for node in list(tree.find_all(exp.Anonymous, bfs=False)):
+        if node.root() is tree and node.meta.get("user_function"):
+            call = node.parent if isinstance(node.parent, exp.Dot) and node.arg_key == "expression" else node
+            source = f"__SOURCE_{len(sources)}__"
+            sources.append(READERS["FUNCTION"](session, call))
+            if isinstance(call.parent, exp.TableFromRows):
+                kept = {key: call.parent.args.get(key) for key in ("alias", "joins")}
+                call.parent.replace(exp.Table(this=exp.Var(this=source), **kept))
+            else:
+                call.replace(exp.Var(this=source))
 
     def hold(node, sql, name):
         alias = node.args.get("alias") or exp.TableAlias(this=exp.to_identifier(name, quoted=True))

@@ -40,6 +40,7 @@ class Session:
         self.database = self.schema = self.warehouse = None
         self.parameters = DEFAULTS | {name: user.props[name] for name in DEFAULTS if name in user.props}
         self.temporary = {}
+        self.is_in_body = False  # of a view, a function or another object in a schema
         self.link = Link(account.duck.cursor())
 
     @property
@@ -51,7 +52,7 @@ class Session:
         other = copy.copy(self)
         other.role, other.has_secondary_roles, other.temporary = role, False, {}
         if schema:
-            other.database, other.schema = schema.path
+            other.database, other.schema, other.is_in_body = *schema.path, True
         return other
 
     def run(self, sql, **options):

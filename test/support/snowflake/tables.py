@@ -121,6 +121,8 @@ def clone(call, match):
         raise errors.compilation(
             "002203", "42601", f"Object found is of type '{source.kind}', not specified type 'TABLE'."
         )
+    if is_clone and source.props.get("format"):
+        raise errors.unsupported(f"CREATE TABLE ... CLONE of a table of the kind {source.props['format']}")
     point = is_clone and re.match(r"\s*(at|before)\s*\(_*\)", text.outermost(rest), re.I)
     if not (made := start(call, "TABLE", match, rest[point.end() :] if point else rest)):
         return objects.exists(match)
@@ -138,6 +140,8 @@ def clone(call, match):
     made.tags, made.masks, made.row_policy = dict(source.tags), dict(source.masks), source.row_policy
     if is_clone and "DATA_RETENTION_TIME_IN_DAYS" in source.props:
         made.props.setdefault("DATA_RETENTION_TIME_IN_DAYS", source.props["DATA_RETENTION_TIME_IN_DAYS"])
+        # The reference does not say whether a transient clone refuses a longer one, so the stricter reading applies.
+        objects.check_retention(made, made.props)
     return objects.publish(session, made)
 
 
@@ -150,12 +154,13 @@ def copy_of(duck, data, with_rows=True):
     return copy
 
 
-@hooks.statement(rf"{CREATE}{LIFE}(?P<kind>(?:dynamic )?table) {NAMED}(?P<rest>.*)")
+@hooks.statement(rf"{CREATE}{LIFE}(?P<format>iceberg |hybrid )?(?P<kind>(?:dynamic )?table) {NAMED}(?P<rest>.*)")
 def create_table(call, match):
     session, kind = call.session, catalog.kind_of(match["kind"])
     listed, options, body = sections(call, match)
     if not (made := start(call, kind, match, options)):
         return objects.exists(match)
+    made.props["format"] = match["format"] and match["format"].strip().upper()
     listed = listed and [
         each for each in listed if not re.match(r"(constraint\s|(primary|foreign)\s+key|unique\s*\()", each, re.I)
     ]
@@ -194,6 +199,8 @@ def create_view(call, match):
     listed, options, body = sections(call, match)
     if not body:
         raise errors.syntax(call.text, len(call.text))
+    if match["kind"].upper() == "VIEW" and re.search(r"\bcluster\s+by\b", options, re.I):
+        raise errors.unexpected(call.text, "cluster")
     if not (made := start(call, catalog.kind_of(match["kind"]), match, options)):
         return objects.exists(match)
     # A view's names are resolved in its own schema, not the session's.
@@ -237,6 +244,19 @@ def alter_columns(call, match):
         session.duck(f"alter table {table.data} {change}")
         refresh(session, table)
     return status()
+
+
+@hooks.statement(r"standin resize (?P<name>{name}) (?P<bytes>\d+)")
+def resize(call, match):
+    """For tests: the size that the listings give."""
+    access.find(call.session, "TABLE", match["name"]).props["bytes"] = int(match["bytes"])
+    return status()
+
+
+@hooks.statement(r"show columns in (?:table |view )?(?P<name>{name})")
+def show_columns(call, match):
+    table = access.find(call.session, "TABLE", match["name"])
+    return Result([("table_name", "VARCHAR"), ("column_name", "VARCHAR")], [[table.name, name] for name, _ in table.columns])
 
 
 @hooks.statement(r"desc(?:ribe)? (?:table|view|dynamic table) (?P<name>{name})")

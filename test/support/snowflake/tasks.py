@@ -11,7 +11,7 @@ from .listings import visible
 from .results import EPOCH, status, table_of
 
 TASK_COLUMNS = """QUERY_ID, NAME, DATABASE_NAME, SCHEMA_NAME, QUERY_TEXT, STATE, ERROR_CODE bigint, ERROR_MESSAGE,
-    SCHEDULED_TIME timestamptz, COMPLETED_TIME timestamptz, ROOT_TASK_ID, RUN_ID bigint, GRAPH_RUN_GROUP_ID, ATTEMPT_NUMBER bigint"""
+    SCHEDULED_TIME timestamptz, COMPLETED_TIME timestamptz, ROOT_TASK_ID, GRAPH_ID, RUN_ID bigint, GRAPH_RUN_GROUP_ID, ATTEMPT_NUMBER bigint"""
 REFRESH_COLUMNS = """NAME, SCHEMA_NAME, DATABASE_NAME, STATE, STATE_CODE, STATE_MESSAGE, QUERY_ID,
     DATA_TIMESTAMP timestamptz, REFRESH_END_TIME timestamptz, QUALIFIED_NAME"""
 RUNS = {}  # (task or dynamic table, graph run, attempt) to the run
@@ -23,6 +23,11 @@ def time_of(ms):
 
 def root_of(task):
     return root_of(task.props["after"]) if task.props.get("after") else task
+
+
+def graph_ids(task):
+    graph = root_of(task).props.get("graph")
+    return (None, f"graph-{graph.id}") if graph else (f"task-{root_of(task).id}", None)
 
 
 @hooks.statement(rf"{objects.CREATE}task {objects.NAMED}(?P<rest>.*)")
@@ -96,6 +101,9 @@ def record(call, match):
             found = Object("TASK", path[-1], schema, call.session.role, BODY="select 1", state="started").attach()
             found.grants = {(p, role): now() for kind, p, role in schema.parent.future if kind == "TASK"}
         RUNS[found, run["graph_run"], run["attempt"]] = {"query_id": str(uuid.uuid4()), **run}
+        states = [each["state"] for (table, *_), each in RUNS.items() if table is found]
+        if run["is_refresh"] and states[-5:] == ["FAILED"] * 5:
+            found.props["is_suspended"] = True
     return status()
 
 
@@ -124,7 +132,7 @@ def task_history(session, _, scheduled_time_range_start=None, scheduled_time_ran
         (
             run["query_id"], task.name, *(task.path[:2] if task.parent in usable else (None, None)),
             run.get("sql") or task.props["BODY"], run["state"], run.get("code"), run.get("message"),
-            time_of(run["scheduled"]), time_of(run["completed"]), f"task-{root_of(task).id}",
+            time_of(run["scheduled"]), time_of(run["completed"]), *graph_ids(task),
             run["graph_scheduled"], run["graph_run"], run["attempt"],
         )
         for task, run in runs

@@ -1,6 +1,6 @@
 // Chooses how to restore each table, from its kind, its retention and what writes it, and writes the scripts.
 import { createHash } from 'node:crypto';
-import { literal } from '../../../../lib/warehouses/snowflake/names.js';
+import { exactName, literal } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Graph, Node } from '../../../pipelines/graph.js';
 import { isStored, sameColumns } from '../../../proof/rollback-steps.js';
 import { ansiName, sameRelation } from '../../../sql/names.js';
@@ -16,6 +16,8 @@ export const QUERY_ID = '<query id>';
 export type RestorePlan = { now: StoredTable } & (
   | { by: 'time travel'; was: StoredTable }
   | { by: 'clone'; was: StoredTable; why: string }
+  /** An Iceberg or a hybrid table, which cannot be cloned and swapped as a plain table is. */
+  | { by: 'copy'; was: StoredTable }
   /** A dynamic table's rows come from its definition. */
   | { by: 'definition'; was: StoredTable }
   | { by: 'drop'; was?: StoredTable }
@@ -27,6 +29,7 @@ export function planRestore(graph: Graph, production: StoredTable[], built: Stor
   const now = { ...built, isDynamic: writers.some(isDynamic) };
   if (!was || !isStored(was)) return { by: 'drop', was, now };
   if (was.isDynamic) return { by: 'definition', was, now };
+  if (was.format) return { by: 'copy', was, now };
   const isReplaced = !writers.every(writesRows) || graph.nodes.some((node) => redefines(node, was));
   const why = [
     isReplaced && 'CREATE OR REPLACE, which its build can run, makes a new table with no history',
@@ -65,7 +68,10 @@ export class RestoreScripts {
   constructor(private readonly runId: string) {}
 
   snapshot(plans: RestorePlan[]): string[] {
-    const backUp = (table: StoredTable) => clone(table, this.siblingName(table, 'BACKUP'), ansiName(table));
+    const backUp = (table: StoredTable) =>
+      table.format
+        ? `create table ${this.siblingName(table, 'BACKUP')} as select * from ${ansiName(table)}`
+        : clone(table, this.siblingName(table, 'BACKUP'), ansiName(table));
     return batchScripts(plans.map(({ was }) => ({ clones: was && [backUp(was)] })));
   }
 
@@ -74,6 +80,7 @@ export class RestoreScripts {
     return batchScripts(
       plans.map(({ by, was, now }): Statements => {
         if (by === 'drop' || by === 'definition') return { changes: [drop(now)] };
+        if (by === 'copy') return { changes: refill(was, this.siblingName(was, 'BACKUP')) };
         const copy = this.siblingName(was, 'COPY');
         const source =
           by === 'clone'
@@ -104,6 +111,17 @@ export class RestoreScripts {
 
 export function drop(table: StoredTable): string {
   return `drop ${table.isView ? 'view' : table.isDynamic ? 'dynamic table' : 'table'} if exists ${ansiName(table)}`;
+}
+
+/** In place, so that the table keeps its kind, its keys and its grants. */
+function refill(table: StoredTable, backup: string): string[] {
+  const columns = table.columns.map(({ name }) => exactName(name)).join(', ');
+  return [
+    'begin',
+    `delete from ${ansiName(table)}`,
+    `insert into ${ansiName(table)} (${columns}) select * from ${backup}`,
+    'commit',
+  ];
 }
 
 /** A transient table cannot be cloned to a permanent one, and a permanent one must keep its Fail-safe. */

@@ -34,6 +34,7 @@ export async function restoreSteps(
   const timeTravel = plans.filter((plan) => plan.by === 'time travel');
   const cloned = plans.filter((plan) => plan.by === 'clone');
   const created = plans.filter((plan) => plan.by === 'drop');
+  const copied = plans.filter((plan) => plan.by === 'copy');
   const dynamic = plans.filter((plan) => plan.by === 'definition');
 
   let hasFailedRehearsal = false;
@@ -83,22 +84,34 @@ export async function restoreSteps(
       `When deploying, record the first write's query id and start time. That is the first write to ${listNames(timeTravel)}, or the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
       timeTravel,
     ),
+    ...snapshotSteps(
+      `Before merging, copy ${listNames(copied)}: an Iceberg or hybrid table cannot be cloned as a plain table. The copy takes credits and storage, and has none of the table's own policies or grants. Use a role that sees every row and value.`,
+      copied,
+    ),
     ...withPurpose('prepare', hasFailedRehearsal ? [{ text: trial }] : []),
     ...swapSteps(BEFORE_SWAP),
     ...scriptSteps(sentences(timeTravelText), scripts.restore(timeTravel)),
     ...scriptSteps(sentences(restoring), scripts.restore([...cloned, ...created])),
     ...swapSteps(AFTER_SWAP),
+    ...scriptSteps(
+      `If the change has run, refill ${listNames(copied)} from the copies. First undo any change to the columns or the kind of table. Stop at the first error and run ROLLBACK; a foreign key can refuse the DELETE. Rows that others wrote since the copy are undone too. Not rehearsed: the sandbox has a plain table in the place of an Iceberg or hybrid one.`,
+      scripts.restore(copied),
+    ),
     ...dynamicSteps(scripts, dynamic),
   ];
 }
 
 /** A full refresh is CREATE OR REPLACE, which ends Time Travel. */
-export function beforeFullRefresh(tables: Relation[]): string {
-  const clones = tables.map(
-    (table) =>
-      `create transient table ${ansiName({ ...table, name: `${table.name}__BEFORE_REFRESH` })} clone ${ansiName(table)};`,
-  );
-  return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')}`;
+export function beforeFullRefresh(
+  warehouse: Pick<SnowflakeWarehouse, 'canClone'>,
+  tables: Relation[],
+): string {
+  const backups = tables.map((table) => {
+    const how = warehouse.canClone(table) ? 'clone' : 'as select * from';
+    return `create transient table ${ansiName({ ...table, name: `${table.name}__BEFORE_REFRESH` })} ${how} ${ansiName(table)};`;
+  });
+  const what = tables.every((table) => warehouse.canClone(table)) ? 'clone' : 'copy';
+  return `Time Travel cannot undo it, so first take a ${what}: ${backups.join(' ')}`;
 }
 
 function dynamicSteps(scripts: RestoreScripts, plans: RestorePlan[]): RollbackStep[] {

@@ -4,22 +4,33 @@
 import { clip } from '../../../../lib/util/text.js';
 import { findClosingBracket, outermost } from '../../../sql/names.js';
 import { readStatement, type Statement } from '../../../sql/statements/index.js';
-import { codeTokens, is, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
-import { findNamesRead, nameAt, type NameReference, toReference, withPlainNames } from './references.js';
+import { codeTokens, is, splice, type Token, tokenEnd } from '../../../sql/tokens.js';
+import { type FunctionPlan, planFunction } from './function-definition.js';
+import { findHazard, joinWords, usesAgentTask } from './hazards.js';
+import { capRetention, findQueryKeyword, POLICY, removeClustering, removeGovernance } from './options.js';
+import {
+  findCalls,
+  findNamesRead,
+  nameAt,
+  type NameReference,
+  toReference,
+  type Uses,
+  withPlainNames,
+} from './references.js';
+import { planShow, type ShowPlan } from './show.js';
 
 export type StatementPlan =
   | { does: 'refuse'; why: string }
   /** It changes no row, such as a GRANT. */
   | { does: 'nothing' }
   | { does: 'use'; what: 'database' | 'schema'; parts: string[] }
-  | { does: 'list'; parts: string[] }
+  | ShowPlan
+  | FunctionPlan
   | RunnablePlan;
 
-export interface RunnablePlan {
+export interface RunnablePlan extends Uses {
   does: 'query' | 'change' | 'create';
-  sql: string;
   writes: NameReference[];
-  reads: NameReference[];
   /** What a `create` makes in production. Dynamic tables and streams become plain tables, which never run on their own. */
   makes?: 'table' | 'view' | 'dynamic table' | 'stream';
 }
@@ -33,7 +44,8 @@ const NO_EFFECT = new RegExp(
     'execute task ',
     'call system\\$set_return_value ',
     'use (role|warehouse|secondary) ',
-    '(create|alter|drop) (or (replace|alter) )?(transient |secure |temp |temporary )?(database|schema|task|warehouse|role|function|procedure|file format|stage|pipe|sequence|tag|alert|(masking|row access) policy) ',
+    `(create|alter|drop) (or (replace|alter) )?(transient |secure |temp |temporary )?(database|schema|task|warehouse|role|procedure|file format|stage|pipe|sequence|tag|alert|contact|${POLICY}) `,
+    '(alter|drop) function ',
     'alter session (un)?set (query_tag|statement_\\w+|abort_detached_query)\\b',
   ]
     .map((form) => `^${form}`)
@@ -41,8 +53,9 @@ const NO_EFFECT = new RegExp(
 );
 const DML = /^(insert|merge|update|delete from|truncate) /;
 /** After ALTER TABLE NAME. */
-const NO_EFFECT_ON_ROWS =
-  /^(suspend|resume|refresh|(un)?set |cluster |(add|drop) (all )?(row access|search|clustering)|(alter|modify) .*\b(comment|masking policy|tag)\b)/;
+const NO_EFFECT_ON_ROWS = new RegExp(
+  `^(suspend|resume|refresh|(un)?set |cluster |(add|drop) (all )?(row access|search|clustering|data metric|${POLICY})|(alter|modify) .*\\b(comment|${POLICY}|tag)\\b)`,
+);
 const MODIFIERS = 'local global temp temporary volatile transient secure dynamic materialized'.split(' ');
 const STREAM_COLUMNS = `cast(null as varchar) as "METADATA$ACTION", cast(null as boolean) as "METADATA$ISUPDATE", cast(null as varchar) as "METADATA$ROW_ID"`;
 
@@ -56,31 +69,17 @@ export function planStatement(statement: string): StatementPlan {
   const sql = withPlainNames(statement);
   const tokens = codeTokens(sql, 'snowflake');
   const head = joinWords(tokens.slice(0, 8));
+  const refuse = (why: string): StatementPlan => ({
+    does: 'refuse',
+    why: `\`${clip(sql.replace(/\s+/g, ' '), 80)}\` ${why}`,
+  });
+  if (usesAgentTask(tokens)) return refuse("uses an agent task, which acts with all of the user's roles");
   if (NO_EFFECT.test(head)) return { does: 'nothing' };
+  const definition = planFunction(sql, tokens);
+  if (definition) return definition;
   const hazard = findHazard(tokens);
-  const why = hazard ?? 'is not a statement that the sandbox can run';
   const plan = hazard ? undefined : planAllowedForm(sql, readStatement(tokens, 'snowflake'), head);
-  return plan ?? { does: 'refuse', why: `\`${clip(sql.replace(/\s+/g, ' '), 80)}\` ${why}` };
-}
-
-const joinWords = (tokens: Token[]) => tokens.map(({ text }) => text.toLowerCase()).join(' ');
-
-function findHazard(tokens: Token[]): string | undefined {
-  for (const [at, token] of tokens.entries()) {
-    const [previous, next] = [tokens[at - 1], tokens[at + 1]];
-    if ((at === 0 && is(token, 'call')) || (is(token, 'procedure') && is(previous, 'as') && is(next, '(')))
-      return "calls a procedure, which can write with its owner's rights";
-    if (is(token, 'identifier') && is(next, '('))
-      return 'uses a dynamic table name, which cannot be redirected to the sandbox';
-    if (is(token, 'table') && is(next, '(') && is(tokens[at + 2], '$', ':', '?'))
-      return 'uses a dynamic table name, which cannot be redirected to the sandbox';
-    if (/^"?system\$(?!typeof)/i.test(token.text) && is(next, '(')) return 'calls a system function';
-    if ((is(token, 'nextval') && is(previous, '.')) || is(token, 'getnextval')) return 'advances a sequence';
-    if (is(token, '@')) return 'uses a stage';
-    if (is(token, ';', '->>') || token.kind === 'jinja' || /^\$\w/.test(token.text))
-      return 'cannot be read as one plain statement';
-  }
-  return undefined;
+  return plan ?? refuse(hazard ?? 'is not a statement that the sandbox can run');
 }
 
 function planAllowedForm(sql: string, statement: Statement, head: string): StatementPlan | undefined {
@@ -101,12 +100,12 @@ function planAllowedForm(sql: string, statement: Statement, head: string): State
     if (!parts) return undefined;
     return { does: 'use', what: is(tokens[1], 'schema') || parts.length > 1 ? 'schema' : 'database', parts };
   }
-  const listed = head.startsWith('show objects in ') ? after(3, 'schema') : undefined;
-  if (listed) return { does: 'list', parts: listed.parts };
-  if (verb === 'show') return { does: 'change', sql, writes: [], reads: [] };
+  if (verb === 'show') return planShow(sql, tokens);
   if (DML.test(head)) {
     const isTarget = (at: number) => statement.writes.some(({ start }) => start === tokens[at]?.start);
-    const intos = tokens.flatMap((token, at) => (is(token, 'into') ? [at] : []));
+    const intos = tokens.flatMap((token, at) =>
+      is(token, 'into') && !is(tokens[at - 1], ':', '.') ? [at] : [],
+    );
     const hasTargets = /^(insert|merge)$/.test(verb)
       ? intos.length > 0 && intos.every((at) => isTarget(at + 1))
       : statement.writes.length > 0 && after(1, 'from', 'table', 'if', 'exists');
@@ -120,6 +119,8 @@ function planAllowedForm(sql: string, statement: Statement, head: string): State
   const name = after(2, 'if', 'exists');
   const rest = joinWords(tokens.slice(name?.next));
   if (verb === 'alter' && NO_EFFECT_ON_ROWS.test(rest)) return { does: 'nothing' };
+  const policies = rest.startsWith('add ') ? removeGovernance(tokens.slice(name?.next)) : [];
+  if (policies.length > 0) return planStatement(splice(sql, policies));
   const isPair = /^(rename to|swap with) /.test(rest);
   const plan = run('change');
   return name && plan && plan.writes.length > Number(isPair) ? plan : undefined;
@@ -132,8 +133,8 @@ function buildPlan(does: RunnablePlan['does'], sql: string, statement: Statement
     .flatMap((write) => (write.renamedTo ? [write, write.renamedTo] : [write]))
     .map((name) => toReference(statement.tokens, name));
   if ([...writes, ...more].some((name) => !name || name.parts.length > 3)) return undefined;
-  const reads = new Map([...findNamesRead(statement), ...known(more)].map((name) => [name.start, name]));
-  return { does, sql, writes: known(writes), reads: [...reads.values()] };
+  const reads = new Map([...known(more), ...findNamesRead(statement)].map((name) => [name.start, name]));
+  return { does, sql, writes: known(writes), reads: [...reads.values()], calls: findCalls(statement) };
 }
 
 function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
@@ -154,7 +155,9 @@ function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
     return planPlainCreate(emptyStream(written, sql.slice(table.start, table.end)), 'stream');
   }
   const makes = says('view') ? 'view' : says('dynamic') ? 'dynamic table' : 'table';
-  const as = outermost(tokens, name.next, 'as');
+  const as = findQueryKeyword(tokens, name.next);
+  // One that refreshes by its own MERGE or INSERT has no query to build it from.
+  if (makes === 'dynamic table' && as < 0 && !is(tokens[name.next], 'clone')) return undefined;
   const definition = tokens.slice(name.next, as < 0 ? undefined : as);
   const columnsEnd = is(definition[0], '(')
     ? tokenEnd(definition[findClosingBracket(definition, 0)])
@@ -171,7 +174,10 @@ function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
       : undefined;
   const splices = [
     { start: 0, end: name.start, text: create },
-    ...removeGovernance(definition).filter(({ start }) => !options || start < options.start),
+    ...[
+      ...removeGovernance(definition),
+      ...(makes === 'view' ? removeClustering(definition) : capRetention(definition)),
+    ].filter(({ start }) => !options || start < options.start),
     ...(options ? [options] : []),
   ];
   return planPlainCreate(splice(sql, splices), makes);
@@ -185,18 +191,4 @@ function planPlainCreate(sql: string, makes: RunnablePlan['makes']): RunnablePla
   const source = is(tokens[next], 'clone', 'like') ? [nameAt(tokens, next + 1)] : [];
   const run = buildPlan('create', sql, statement, source);
   return run && { ...run, makes };
-}
-
-/** Policies and tags, which the role may not apply. */
-function removeGovernance(tokens: Token[]): Splice[] {
-  return tokens.flatMap((token, at) => {
-    const words = joinWords(tokens.slice(at, at + 3));
-    const length = words.startsWith('masking policy') ? 2 : words === 'row access policy' ? 3 : 0;
-    if (length === 0 && !words.startsWith('tag (')) return [];
-    let next = length > 0 ? (nameAt(tokens, at + length)?.next ?? at + length) : at + 1;
-    if (is(tokens[next], 'using', 'on')) next++;
-    if (is(tokens[next], '(')) next = findClosingBracket(tokens, next) + 1;
-    const first = is(tokens[at - 1], 'with') ? tokens[at - 1] : token;
-    return [{ start: first?.start ?? 0, end: tokenEnd(tokens[next - 1]), text: '' }];
-  });
 }

@@ -1,5 +1,5 @@
 import { parseQualifiedName, storedName } from '../../../../lib/warehouses/snowflake/names.js';
-import { dottedNameAt, type Relation } from '../../../sql/names.js';
+import { dottedNameAt, findClosingBracket, type Relation } from '../../../sql/names.js';
 import type { Statement, TableName } from '../../../sql/statements/index.js';
 import { codeTokens, is, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
 
@@ -9,6 +9,15 @@ export interface NameReference {
   start: number;
   end: number;
   next: number;
+  /** It is read with Time Travel, as of a time or of a statement. */
+  asOf?: 'time' | 'statement';
+}
+
+/** Some SQL, with the tables that it reads and the functions that it calls, built in or not. */
+export interface Uses {
+  sql: string;
+  reads: NameReference[];
+  calls: NameReference[];
 }
 
 /** A database and a schema. */
@@ -23,6 +32,19 @@ export function nameAt(tokens: Token[], index: number): NameReference | undefine
 export function resolveRelation(parts: string[], namespace: Namespace): Relation {
   const [name = '', schema = namespace.schema, database = namespace.database] = parts.toReversed();
   return { database, schema, name };
+}
+
+const ESCAPES: Record<string, string> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', 0: '\0' };
+
+/** The text that a string literal stands for. */
+export function stringValue({ text }: Token): string {
+  if (text.startsWith('$$')) return text.slice(2, -2);
+  return text
+    .slice(1, -1)
+    .replace(/''|\\([0-7]{3}|x[\da-f]{2}|u[\da-f]{4}|.)/gis, (_, code: string = "'") => {
+      if (code.length === 1) return ESCAPES[code] ?? code;
+      return String.fromCharCode(/^\d/.test(code) ? parseInt(code, 8) : parseInt(code.slice(1), 16));
+    });
 }
 
 /** Expands `IDENTIFIER('name')`, `TABLE('name')` and `database..name`. */
@@ -50,12 +72,30 @@ export function toReference(tokens: Token[], { start }: TableName): NameReferenc
 /** With the tables of its foreign keys, which must be in the sandbox too. */
 export function findNamesRead({ tokens, reads }: Statement): NameReference[] {
   const starts = new Set(reads.map(({ start }) => start));
+  const isForeignKey = (at: number) => is(tokens[at - 1], 'references') && !is(tokens[at - 2], ':', '.');
   return tokens
-    .flatMap(
-      (token, at) =>
-        ((starts.has(token.start) || is(tokens[at - 1], 'references')) && nameAt(tokens, at)) || [],
-    )
-    .filter(({ parts }) => parts.length <= 3);
+    .flatMap((token, at) => ((starts.has(token.start) || isForeignKey(at)) && nameAt(tokens, at)) || [])
+    .filter(({ parts }) => parts.length <= 3)
+    .map((name) => ({ ...name, asOf: readTimeTravel(tokens, name.next) }));
+}
+
+function readTimeTravel(tokens: Token[], at: number): NameReference['asOf'] {
+  if (!is(tokens[at + 1], '(') || !is(tokens[at + 3], '=>')) return undefined;
+  if (is(tokens[at], 'changes')) return readTimeTravel(tokens, findClosingBracket(tokens, at + 1) + 1);
+  if (!is(tokens[at], 'at', 'before')) return undefined;
+  return is(tokens[at + 2], 'statement') ? 'statement' : 'time';
+}
+
+/** Each name before a bracket that is not a table, an alias, a type or a CTE. */
+export function findCalls({ tokens, reads, writes }: Statement): NameReference[] {
+  const tables = new Set([...reads, ...writes].map(({ start }) => start));
+  return tokens.flatMap((token, at) => {
+    const isOther = tables.has(token.start) || is(tokens[at - 1], '.', '::', ')', 'references', 'as');
+    const name = isOther ? undefined : nameAt(tokens, at);
+    if (!name || name.parts.length > 3 || !is(tokens[name.next], '(')) return [];
+    const close = findClosingBracket(tokens, name.next);
+    return is(tokens[close + 1], 'as') && is(tokens[close + 2], '(') ? [] : [name];
+  });
 }
 
 /** Replaces these names. `schema.table.column` becomes `table.column`, since the schema changes. */

@@ -240,6 +240,46 @@ test.each([0, 1])(
   },
 );
 
+test('a dynamic table that five failures have suspended gets one alert, and no advice to wait', async () => {
+  await server.admin(
+    "create dynamic table prod.shop.stalled target_lag = '1 minute' warehouse = compute_wh as select 1 as id",
+  );
+  const { after, notices, reports } = await watch();
+  const now = Date.now();
+  const refresh = (at: number) => ({
+    name: 'prod.shop.stalled',
+    ...TIMEOUT,
+    is_refresh: true,
+    scheduled: now - 5 + at,
+    completed: now + at,
+  });
+  await after(...[0, 1, 2, 3, 4].map(refresh));
+  await after();
+  const resume = 'ALTER DYNAMIC TABLE PROD.SHOP.STALLED RESUME;';
+  expect((await notices()).filter(({ kind }) => kind === 'alert')).toMatchObject([
+    { title: 'PROD.SHOP.STALLED is suspended', text: expect.stringContaining(resume) },
+  ]);
+  expect((await reports())[0]).toMatchObject({
+    command: resume,
+    next_step: 'It is suspended, so resume it.',
+  });
+});
+
+test('a task in a task graph object is re-run and resumed through its graph', async () => {
+  await server.admin([
+    'create task prod.shop.member warehouse = compute_wh as select 1',
+    'create task graph prod.shop.nightly roots = (prod.shop.member)',
+    'grant monitor, operate on task graph prod.shop.nightly to role midwatch_dispatcher',
+  ]);
+  const { after, notices, reports } = await watch({ task_retries: 1 });
+  await after({ name: 'prod.shop.member', ...TIMEOUT });
+  expect((await reports())[0]?.next_step).toContain('midwatch re-ran PROD.SHOP.NIGHTLY');
+  await after({ name: 'prod.shop.member', ...BROKEN, state: 'FAILED_AND_AUTO_SUSPENDED' });
+  expect((await notices()).filter(({ kind }) => kind === 'alert')).toMatchObject([
+    { text: expect.stringContaining('ALTER TASK GRAPH PROD.SHOP.NIGHTLY RESUME;') },
+  ]);
+});
+
 test('`midwatch serve` polls, and stops on a signal', async () => {
   const cwd = tempDir({
     'midwatch.json': JSON.stringify({ ...setup.config, pipelines: [{ ...pipelines[0], repo: tempDir() }] }),

@@ -161,6 +161,8 @@ test('doctor finds each way to write, and tries none', async () => {
     'has other roles: SPARE',
     'starts with secondary roles',
     'cannot create a sandbox',
+    'warn MIDWATCH_REPAIR will not see new objects',
+    'GRANT SELECT ON FUTURE TABLES IN SCHEMA PROD.SHOP TO ROLE MIDWATCH_REPAIR;',
     'MIDWATCH_DISPATCHER can read production',
   ])
     expect(found).toContain(words);
