@@ -22,9 +22,9 @@ const NURSERY = `create schema raw;
 const FILES = {
   'sold.sql':
     'drop view if exists sold cascade; create view sold as select id, plant_id, sold_on, pots from raw."Sales";',
-  'takings.sql': `drop table if exists "Takings";
+  'takings.sql': `begin; drop table if exists "Takings";
     create table "Takings" as select s.id, s.sold_on, p.name, s.pots * p.price as takings
-    from sold as s join raw.plants as p on p.id = s.plant_id;`,
+    from sold as s join raw.plants as p on p.id = s.plant_id; commit;`,
   'tests/each_sale_once.sql': 'select id from "Takings" group by id having count(*) > 1;',
 };
 
@@ -65,7 +65,7 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
     // raw.visits alone is over this budget.
     const env = { MIDWATCH_POSTGRES_MAX_COPY_MB: '1' };
     const result = await midwatch([...args, '--case', 'column-renamed.1'], { env });
-    expect(result.json().faults).toMatchObject([{ grade: 'right', outcome: 'pull_request' }]);
+    expect(result.json().faults, result.stdout).toMatchObject([{ grade: 'right', outcome: 'pull_request' }]);
     expect(dump()).toBe(before);
   });
 
