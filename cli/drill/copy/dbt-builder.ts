@@ -16,6 +16,7 @@ const resultsSchema = z.object({
   results: z.array(z.object({ unique_id: z.string(), status: z.string(), message: z.string().nullish() })),
 });
 const FAILED = /error|fail/;
+const SOURCE_CALL = /\bsource\s*\(\s*['"]([^'"]+)['"]\s*,\s*['"]([^'"]+)['"]/g;
 const TEST_SETTINGS = ['severity', 'where', 'error_if', 'warn_if', 'limit', 'fail_calc'];
 
 interface DbtCopy {
@@ -131,7 +132,7 @@ function toTable(entry: Entry): Table {
     id,
     name: source ? `${source}.${name}` : name,
     kind: source ? 'source' : String(entry.config.materialized),
-    parents: entry.depends_on.nodes,
+    parents: listParents(entry),
     reference: source
       ? `{{ source('${source}', '${name}') }}`
       : `{{ ref('${name}'${version === undefined ? '' : `, v=${JSON.stringify(version)}`}) }}`,
@@ -139,6 +140,19 @@ function toTable(entry: Entry): Table {
     sql: (entry.language === 'sql' && entry.compiled_code) || undefined,
     loadedAt: hasRule ? z.string().safeParse(entry.loaded_at_field).data : undefined,
   };
+}
+
+/** dbt's fast parser lists a model's sources in another order in each process, and a seed must give the same cases. */
+function listParents({ depends_on: { nodes }, raw_code }: Entry): string[] {
+  const calls = Array.from(
+    (raw_code ?? '').matchAll(SOURCE_CALL),
+    ([, source, table]) => `.${source}.${table}`,
+  );
+  const written = [
+    ...new Set(calls.flatMap((call) => nodes.filter((id) => id.startsWith('source.') && id.endsWith(call)))),
+  ];
+  const queue = [...written];
+  return nodes.map((id) => (written.includes(id) && queue.shift()) || id);
 }
 
 function describeTest(test: Entry, { macros, metadata }: Manifest): string {
