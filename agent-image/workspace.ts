@@ -1,5 +1,6 @@
 import type { RollbackStep } from '../lib/contracts/proof.js';
 import type { Cost } from '../lib/contracts/scan.js';
+import type { Form } from '../lib/warehouses/forms.js';
 import type { OutsideCatalog } from './catalogs/outside-catalog.js';
 import type { Job } from './job.js';
 import type { Graph, Node } from './pipelines/graph.js';
@@ -36,6 +37,8 @@ export interface WarehouseFeatures {
   hiddenTableNote?: string;
   /** The warehouse can schedule SQL itself, so a failure may be of a task that is in no file. */
   hasTasks?: boolean;
+  /** For `doctor --live`: the statements that only this warehouse gets. `seed` makes fresh scratch tables, then runs a script. */
+  liveForms?: (seed: (script?: string) => Promise<void>) => Form[];
 }
 
 /** From the warehouse's query history, by node id. */

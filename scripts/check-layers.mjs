@@ -39,6 +39,7 @@ const ORDER = {
     'scan',
     'follow-up',
     'publish',
+    'live',
     'warehouses',
     'stages',
     'main',

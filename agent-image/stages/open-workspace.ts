@@ -20,7 +20,13 @@ import { readProject } from '../repo/dbt-project.js';
 import { Repository } from '../repo/repository.js';
 import { warehouseWithoutData } from '../sandbox/warehouse.js';
 import type { Sandbox } from '../warehouses/driver.js';
-import { DRIVERS, locateProject, locateSetting, NEUTRAL_DRIVER } from '../warehouses/registry.js';
+import {
+  DRIVERS,
+  type LocatedWarehouse,
+  locateProject,
+  locateSetting,
+  NEUTRAL_DRIVER,
+} from '../warehouses/registry.js';
 import type { Workspace } from '../workspace.js';
 
 type Opened = Omit<Sandbox, 'adapter' | 'wrapPipeline'> & Partial<Sandbox> & { pipeline: Pipeline };
@@ -28,14 +34,15 @@ type Opened = Omit<Sandbox, 'adapter' | 'wrapPipeline'> & Partial<Sandbox> & { p
 /** What a database is called when nothing names one. */
 const UNKNOWN_HOME = { database: 'warehouse', schema: 'main' };
 
-export async function openWorkspace(job: Job): Promise<Workspace> {
+/** `located` overrides a SQL folder's `warehouse` setting. */
+export async function openWorkspace(job: Job, located?: LocatedWarehouse): Promise<Workspace> {
   const { failure, without_data } = job.spec;
   const { path, datahub } = job.spec.pipeline;
   const repository = new Repository(job);
   // SQL names data files from its project's folder.
   process.chdir(join(repository.tree, path));
   const open = existsSync('dbt_project.yml') ? (without_data ? parseDbt : openDbt) : openSqlFolder;
-  const [base, opened] = await Promise.all([repository.base(), open(job, repository)]);
+  const [base, opened] = await Promise.all([repository.base(), open(job, repository, located)]);
   const { warehouse, wrapPipeline, adapter: _adapter, ...features } = opened;
   const tracked = withMovedNodes(withDataFiles(opened.pipeline, repository, path), base);
   const wrapped = wrapPipeline?.(tracked, base) ?? tracked;
@@ -59,9 +66,13 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
   };
 }
 
-async function openSqlFolder(job: Job, repository: Repository): Promise<Opened> {
+async function openSqlFolder(
+  job: Job,
+  repository: Repository,
+  located = locateSetting(job.spec),
+): Promise<Opened> {
   const { id, path } = job.spec.pipeline;
-  const { driver = NEUTRAL_DRIVER, location } = locateSetting(job.spec) ?? {};
+  const { driver = NEUTRAL_DRIVER, location } = located ?? {};
   if (!job.spec.without_data && (!location || location.isMissing))
     throw new UsageError(
       `Pipeline "${id}" is a folder of SQL files. Give it a "warehouse" that exists: ${WAREHOUSE_FORMATS}.`,

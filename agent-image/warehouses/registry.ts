@@ -15,7 +15,7 @@ export const DRIVERS: Record<string, Driver> = { duckdb, snowflake };
 /** Parses SQL for `check --no-data` when no warehouse is configured. Nothing runs on it. */
 export const NEUTRAL_DRIVER = duckdb;
 
-interface LocatedWarehouse {
+export interface LocatedWarehouse {
   driver: Driver;
   location: WarehouseLocation;
 }

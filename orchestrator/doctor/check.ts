@@ -1,5 +1,6 @@
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { errorMessage } from '../../lib/util/errors.js';
+import type { FormResult } from '../../lib/warehouses/forms.js';
 import type { Config } from '../config/config.js';
 
 export const CHECK_TIMEOUT_MS = 30_000;
@@ -14,12 +15,29 @@ export interface Deployment {
   /** Opens a pipeline's local warehouse files as a run would. Returns what it opened, then any warnings. */
   openWarehouse(this: void, pipeline: PipelineSpec): Promise<string[]>;
   sendTest: boolean;
+  /** Present with `--live`. */
+  live?: {
+    /** Fires on Ctrl-C. */
+    signal: AbortSignal;
+    say(message: string): void;
+    /** Absent when the pipeline's warehouse is not known here. */
+    findTarget(pipeline: PipelineSpec): Promise<LiveTarget | undefined>;
+  };
+}
+
+interface LiveTarget {
+  name: string;
+  /** Runs each form in a new sandbox, and drops that however it ends. */
+  run(signal: AbortSignal): AsyncIterable<FormResult>;
 }
 
 export interface CheckResult {
   status: 'ok' | 'skip' | 'warn' | 'fail';
   message: string;
   next_step?: string;
+  /** For a failure of `--live`. */
+  form?: string;
+  statement?: string;
 }
 
 export type CheckResults = AsyncGenerator<CheckResult, void, void>;

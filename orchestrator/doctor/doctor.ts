@@ -10,6 +10,7 @@ import { checkDbt } from './checks/dbt.js';
 import { checkEmail } from './checks/email.js';
 import { checkGit } from './checks/git.js';
 import { checkGithub } from './checks/github.js';
+import { checkLive } from './checks/live.js';
 import { checkSlack } from './checks/slack.js';
 import { checkStore } from './checks/store.js';
 
@@ -20,6 +21,7 @@ export async function runDoctor(
   configPath: string | undefined,
   options: Omit<Deployment, 'config' | 'pipelines'>,
   warehouseChecks: Record<string, Check>,
+  liveChecks: Check[] = [],
 ): Promise<NamedCheckResult[]> {
   const config = await loadConfig(configPath).catch(errorMessage);
   if (typeof config === 'string') {
@@ -39,7 +41,7 @@ export async function runDoctor(
     slack: checkSlack,
     email: checkEmail,
   };
-  const running = Object.entries(checks).map(async ([check, run]) => {
+  async function collect(check: string, run: Check): Promise<NamedCheckResult[]> {
     const findings: CheckResult[] = [];
     try {
       for await (const finding of run(deployment)) findings.push(finding);
@@ -47,8 +49,11 @@ export async function runDoctor(
       findings.push(fail(errorMessage(error), 'Correct it, then run `midwatch doctor` again.'));
     }
     return findings.map((finding) => ({ check, ...finding }));
-  });
-  return redactAll((await Promise.all(running)).flat(), options.env);
+  }
+  const results = await Promise.all(Object.entries(checks).map(([check, run]) => collect(check, run)));
+  // Last and in turn, since a sandbox changes the working folder.
+  for (const run of [checkLive, ...liveChecks]) results.push(await collect('live', run));
+  return redactAll(results.flat(), options.env);
 }
 
 function resolveAllPipelines(config: Config): PipelineSpec[] {

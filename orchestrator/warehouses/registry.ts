@@ -11,6 +11,8 @@ interface WarehouseWatcher {
 interface WarehouseSupport {
   /** For `midwatch doctor`, by the name that it prints. */
   checks: Record<string, Check>;
+  /** For `doctor --live`: runs the statements that the dispatcher sends. */
+  liveCheck?: Check;
   /** Returns nothing when the warehouse is not configured. */
   createWatcher?(watch: WatchContext, env: NodeJS.ProcessEnv): WarehouseWatcher | undefined;
 }
@@ -20,6 +22,8 @@ const WAREHOUSES: WarehouseSupport[] = [{ checks: { warehouse: checkDuckdb } }, 
 export const WAREHOUSE_CHECKS = Object.fromEntries(
   WAREHOUSES.flatMap(({ checks }) => Object.entries(checks)),
 );
+
+export const LIVE_CHECKS = WAREHOUSES.flatMap(({ liveCheck }) => liveCheck ?? []);
 
 export function createWatchers(watch: WatchContext, env: NodeJS.ProcessEnv): WarehouseWatcher[] {
   return WAREHOUSES.flatMap((warehouse) => warehouse.createWatcher?.(watch, env) ?? []);

@@ -18,6 +18,7 @@ import { snowflakeCatalog } from './catalog/catalog.js';
 import { snowflakeCosts } from './costs.js';
 import { snowflakeDialect } from './dialect.js';
 import { snowflakeSteps } from './folder-steps.js';
+import { snowflakeForms } from './live-forms.js';
 import { recomputeSteps } from './rollback/recompute.js';
 import { beforeFullRefresh, restoreSteps } from './rollback/steps.js';
 import { SnowflakeWarehouse } from './snowflake-warehouse.js';
@@ -85,7 +86,7 @@ function asStored({ database, schema }: Namespace): Namespace {
 
 /** `database` is the home database as dbt's profile spells it. */
 async function openSandbox(job: Job, home: Namespace, database: string, account?: string): Promise<Sandbox> {
-  const { warehouse, login } = await connect(job, home, account);
+  const { warehouse, login, setup } = await connect(job, home, account);
   // Also the schemas of nodes that never got to run.
   const includeSchemas = async (run: () => Promise<Build>) => {
     const build = await run();
@@ -107,6 +108,7 @@ async function openSandbox(job: Job, home: Namespace, database: string, account?
     hiddenTableNote:
       "or which midwatch's role may not read, such as a stream that the project does not create",
     hasTasks: true,
+    liveForms: (seed) => snowflakeForms(warehouse, { ...setup, signal: job.signal }, seed),
   };
 }
 
@@ -140,7 +142,7 @@ export async function connect({ spec, signal }: Job, home: Namespace, knownAccou
     deadline: runDeadline(spec),
     failedAt: spec.failure.started_at,
   };
-  return { login, warehouse: new SnowflakeWarehouse(session, setup, signal) };
+  return { login, setup, warehouse: new SnowflakeWarehouse(session, setup, signal) };
 }
 
 /** dbt works with production's names, so that its macros and hooks do too. Each statement is then redirected to the sandbox. */

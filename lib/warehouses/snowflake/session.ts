@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Connection, FileAndStageBindStatement, RowStatement } from 'snowflake-sdk';
 import { z } from 'zod';
 import { errorMessage, Outage } from '../../util/errors.js';
+import { recorded } from '../forms.js';
 import { literal } from './names.js';
 
 const DEFAULT_ROWS = 100_000;
@@ -106,7 +107,11 @@ export class Session {
   }
 
   /** Runs one statement. */
-  async execute(sql: string, options: StatementOptions = {}): Promise<StatementResult> {
+  execute(sql: string, options: StatementOptions = {}): Promise<StatementResult> {
+    return recorded(sql, () => this.send(sql, options));
+  }
+
+  private async send(sql: string, options: StatementOptions): Promise<StatementResult> {
     const { binds, rows = DEFAULT_ROWS, seconds, signal } = options;
     signal?.throwIfAborted();
     let statement: Statement | undefined;

@@ -2,6 +2,7 @@ import { DISPATCHER_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { hasKey } from './account.js';
 import { checkSnowflake } from './doctor.js';
 import type { WatchContext } from './failures.js';
+import { checkDispatcherLive } from './live.js';
 import { Watcher } from './watcher.js';
 
 function createWatcher(watch: WatchContext, env: NodeJS.ProcessEnv): Watcher | undefined {
@@ -13,4 +14,8 @@ function createWatcher(watch: WatchContext, env: NodeJS.ProcessEnv): Watcher | u
   return undefined;
 }
 
-export const snowflake = { checks: { snowflake: checkSnowflake }, createWatcher };
+export const snowflake = {
+  checks: { snowflake: checkSnowflake },
+  liveCheck: checkDispatcherLive,
+  createWatcher,
+};

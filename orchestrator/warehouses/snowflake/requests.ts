@@ -4,6 +4,7 @@ import { redact } from '../../../lib/util/secrets.js';
 import { clip } from '../../../lib/util/text.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { type Config, getWorkflow } from '../../config/config.js';
+import type { SnowflakeSettings } from '../../config/snowflake-schema.js';
 import { parseJsonBody, validateInput } from '../../http/body.js';
 import { HttpError } from '../../http/http-error.js';
 import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
@@ -34,6 +35,45 @@ interface Status {
   detail?: string;
 }
 
+/** The statements on the request table. */
+export class RequestRows {
+  private readonly table: string;
+
+  constructor(private readonly settings: SnowflakeSettings) {
+    this.table = ownName(settings, 'REQUESTS');
+  }
+
+  /** SHOW needs no running warehouse. */
+  async querySize(session: Session, signal?: AbortSignal): Promise<string> {
+    const [size] = await session.records(
+      `show tables like 'REQUESTS' in schema ${this.settings.database}.PUBLIC`,
+      z.object({ rows: z.string().nullable(), bytes: z.string().nullable() }),
+      { signal },
+    );
+    if (size) return JSON.stringify(size);
+    throw new Error(`The dispatcher cannot see ${this.table}. Run \`midwatch snowflake setup\`.`);
+  }
+
+  queryOpen(session: Session, signal?: AbortSignal): Promise<Row[]> {
+    return session.records(
+      `select ${HANDLE} as handle, left(workflow, 200) as workflow, left(params, ${MAX_PARAMS_LENGTH + 1}) as params, status, run_ids
+from ${this.table} where ${IS_OPEN} order by status desc, requested_at limit ${PAGE}`,
+      rowSchema,
+      { signal },
+    );
+  }
+
+  async update(session: Session, handle: string, next: Status, signal?: AbortSignal): Promise<void> {
+    const { status, run_ids, outcome, pull_request, detail } = next;
+    const values = [status, run_ids, outcome, pull_request, detail && clip(redact(detail), 10_000)];
+    await session.execute(
+      `update ${this.table} set status = ?, run_ids = ?, outcome = ?, pull_request = ?, detail = ?, updated_at = current_timestamp()
+where ${IS_OPEN} and ${HANDLE} = ?`,
+      { binds: [...values.map((value) => value || null), handle], signal },
+    );
+  }
+}
+
 /**
  * Turns rows of the request table into runs, and writes back how they end. A row's status is the only
  * cursor, so a late commit is seen, and every step can be repeated by a restart or by another replica.
@@ -41,11 +81,14 @@ interface Status {
 export class RequestTable {
   private open: Row[] = [];
   private lastSize?: string;
+  private readonly rows: RequestRows;
 
   constructor(
     private readonly config: Config,
     private readonly dispatcherApi: DispatcherApi,
-  ) {}
+  ) {
+    this.rows = new RequestRows(snowflakeSettings(config));
+  }
 
   /** Makes the next poll read the rows, even if the table looks the same. */
   invalidate(): void {
@@ -55,14 +98,9 @@ export class RequestTable {
   /** An error on one row does not stop the others: it is thrown at the end. */
   async poll(session: Session, signal?: AbortSignal): Promise<void> {
     // Measured first, so that a row committed during the read changes the next measurement.
-    const size = await this.querySize(session, signal);
+    const size = await this.rows.querySize(session, signal);
     if (size !== this.lastSize) {
-      this.open = await session.records(
-        `select ${HANDLE} as handle, left(workflow, 200) as workflow, left(params, ${MAX_PARAMS_LENGTH + 1}) as params, status, run_ids
-from ${this.table} where ${IS_OPEN} order by status desc, requested_at limit ${PAGE}`,
-        rowSchema,
-        { signal },
-      );
+      this.open = await this.rows.queryOpen(session, signal);
       const mayHaveMore = this.open.length === PAGE && this.open.at(-1)?.status === 'pending';
       this.lastSize = mayHaveMore ? undefined : size;
     }
@@ -75,32 +113,11 @@ from ${this.table} where ${IS_OPEN} order by status desc, requested_at limit ${P
     if (problems.length > 0) throw problems[0];
   }
 
-  private get table(): string {
-    return ownName(snowflakeSettings(this.config), 'REQUESTS');
-  }
-
-  /** SHOW needs no running warehouse. */
-  private async querySize(session: Session, signal?: AbortSignal): Promise<string> {
-    const [size] = await session.records(
-      `show tables like 'REQUESTS' in schema ${snowflakeSettings(this.config).database}.PUBLIC`,
-      z.object({ rows: z.string().nullable(), bytes: z.string().nullable() }),
-      { signal },
-    );
-    if (size) return JSON.stringify(size);
-    throw new Error(`The dispatcher cannot see ${this.table}. Run \`midwatch snowflake setup\`.`);
-  }
-
   private async advance(session: Session, row: Row, signal?: AbortSignal): Promise<void> {
     const next = await this.resolveStatus(row);
     if (next.status === row.status) return;
-    const { status, run_ids, outcome, pull_request, detail } = next;
-    const values = [status, run_ids, outcome, pull_request, detail && clip(redact(detail), 10_000)];
-    await session.execute(
-      `update ${this.table} set status = ?, run_ids = ?, outcome = ?, pull_request = ?, detail = ?, updated_at = current_timestamp()
-where ${IS_OPEN} and ${HANDLE} = ?`,
-      { binds: [...values.map((value) => value || null), row.handle], signal },
-    );
-    Object.assign(row, { status, run_ids });
+    await this.rows.update(session, row.handle, next, signal);
+    Object.assign(row, { status: next.status, run_ids: next.run_ids });
   }
 
   private async resolveStatus(row: Row): Promise<Status> {

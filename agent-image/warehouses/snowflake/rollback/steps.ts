@@ -125,7 +125,11 @@ function grouped<T extends RestorePlan>(plans: T[], toLabel: (plan: T) => string
 }
 
 /** Whether these exact scripts restore production's rows. Afterwards the sandbox holds the candidate again. */
-function rehearse(warehouse: Warehouse, scripts: RestoreScripts, plans: RestorePlan[]): Promise<boolean> {
+export function rehearse(
+  warehouse: Warehouse,
+  scripts: RestoreScripts,
+  plans: RestorePlan[],
+): Promise<boolean> {
   return rehearseRestore(warehouse, plans, async () => {
     for (const script of scripts.snapshot(plans.filter(({ by }) => by === 'clone')))
       await warehouse.run(script);

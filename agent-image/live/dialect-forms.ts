@@ -1,0 +1,127 @@
+import { expectResult, type Form } from '../../lib/warehouses/forms.js';
+import { type Dialect, EPOCH_UNITS } from '../sandbox/dialect.js';
+import { catchSqlError, type Row, type Warehouse } from '../sandbox/warehouse.js';
+
+/** The members of a Dialect that write no SQL. */
+type Readers = 'name' | 'grammar' | 'parseName';
+
+/** One form for each member of the dialect. The type makes a new member need one. */
+export function dialectForms(warehouse: Warehouse): Form[] {
+  const { dialect } = warehouse;
+  const { literal, quote, dateFormat } = dialect;
+  const expectRows = async (sql: string, ...rows: Row[]) =>
+    expectResult((await warehouse.query(sql)).rows, rows);
+  const expectValues = (values: string[], ...expected: Row) =>
+    expectRows(`select ${values.map((value, at) => `${value} as c${at}`).join(', ')}`, expected);
+  const bit = (condition: string) => `case when ${condition} then 1 when not (${condition}) then 0 end`;
+  const texts =
+    "(select 1 as n, cast('7' as varchar) as v union all select 2, 'x' union all select 3, null) as t";
+  const expectForTexts = (value: string, ...expected: Row) =>
+    expectRows(`select ${value} from ${texts} order by n`, ...expected.map((each) => [each]));
+  const noon = "cast('2026-01-31 12:00:00' as timestamp)";
+  const parseError = async (sql: string) => dialect.parseError(await catchSqlError(warehouse.query(sql)));
+
+  const cases: Record<Exclude<keyof Dialect, Readers>, Form['run']> = {
+    quote: () => expectRows(`select ${quote('a "b')} from (select 1 as ${quote('a "b')}) as t`, ['1']),
+    folded: () => expectRows(`select ${quote(dialect.folded('word'))} from (select 1 as word) as t`, ['1']),
+    literal: () => expectValues([literal("it's \\N 100%")], "it's \\N 100%"),
+    async qualify() {
+      const table = dialect.qualify({ ...warehouse.home, name: 'Midwatch doctor' });
+      await warehouse.run(`create table ${table} as select 1 as n`);
+      await expectRows(`select n from ${table}`, ['1']);
+    },
+    async parseType() {
+      const values = ['cast(1.5 as decimal(8, 2))', "cast('a' as varchar)", 'cast(1 as double precision)'];
+      const all = [...values, 'true', `cast(${noon} as date)`, noon];
+      const { columns } = await warehouse.query(
+        `select ${all.map((each, at) => `${each} as c${at}`).join()}`,
+      );
+      expectResult(
+        columns.map(({ type }) => dialect.parseType(type).kind),
+        ['exact', 'text', 'float', 'boolean', 'date', 'timestamp'],
+      );
+    },
+    async parseError() {
+      const found = {
+        missingColumn: (await parseError(`select t.absent from ${texts}`)).missingColumn,
+        isMissingTable: (await parseError('select 1 from midwatch_doctor_absent')).is('missing_table'),
+        isSyntax: (await parseError(`select n from ${texts} where (n = 1`)).is('syntax'),
+        isBadValue: (await parseError(`select cast(v as int) from ${texts}`)).is('bad_value'),
+      };
+      expectResult(found, {
+        missingColumn: 'absent',
+        isMissingTable: true,
+        isSyntax: true,
+        isBadValue: true,
+      });
+    },
+    replayable: () => expectRows(dialect.replayable('select 1 as n;', warehouse.home) ?? '', ['1']),
+    disableResultCache: () => warehouse.run(`${dialect.disableResultCache ?? ''} select 1`),
+    significant: () =>
+      expectValues([`cast(${dialect.significant('cast(123456 as double precision)', 2)} as int)`], '120000'),
+    exactText: () =>
+      expectValues(
+        ['a', 'A', 'a '].map((text) =>
+          bit(`${dialect.exactText("'a'")} = ${dialect.exactText(literal(text))}`),
+        ),
+        '1',
+        '0',
+        '0',
+      ),
+    exceptAll() {
+      const rows = 'select n from (select 1 as n union all select 1 union all select 2) as a';
+      const rest = dialect.exceptAll(rows, 'select 1 as n', ['n']);
+      return expectRows(`select n from (${rest}) as rest order by n`, ['1'], ['2']);
+    },
+    rowHash() {
+      const hashes = [dialect.rowHash(['1', '2']), dialect.rowHash(['2', '1'])];
+      return expectValues(
+        hashes.map((hash) => bit(`${hash} = ${hashes[0]}`)),
+        '1',
+        '0',
+      );
+    },
+    orNull: () => expectForTexts(dialect.orNull('cast(v as int)', ['v']), '7', null, null),
+    fails: () => expectForTexts(bit(dialect.fails('cast(v as int)', ['v'])), '0', '1', '0'),
+    coerced: () => expectValues([dialect.coerced("'7'", 'int')], '7'),
+    fromText: () =>
+      expectValues([bit(`${dialect.fromText(`cast(${noon} as varchar)`, 'TIMESTAMP')} = ${noon}`)], '1'),
+    matchesWhole: () =>
+      expectValues(
+        ["'12'", "'12a'"].map((text) => bit(dialect.matchesWhole(text, '[0-9]+'))),
+        '1',
+        '0',
+      ),
+    replacedAll: () => expectValues([dialect.replacedAll("'a12b3'", '[0-9]+', '9')], 'a9b9'),
+    dateFormat() {
+      const format = literal(dateFormat('%d %b %Y %I:%M %p'));
+      return expectValues([dialect.formattedTime(noon, format)], '31 Jan 2026 12:00 PM');
+    },
+    parsedTime() {
+      const formats = ['%m/%d/%Y %H:%M', '%d/%m/%Y %H:%M'].map(dateFormat);
+      const readings = ["'31/01/2026 12:00'", "'never'"].map((text) => dialect.parsedTime(text, formats));
+      return expectValues(
+        readings.map((time) => bit(`${time} = ${noon}`)),
+        '1',
+        null,
+      );
+    },
+    fromEpoch() {
+      const seconds = Date.UTC(2026, 0, 31, 12) / 1000;
+      const times = Object.values(EPOCH_UNITS).map((unit) =>
+        dialect.fromEpoch(String(seconds * unit), unit, String),
+      );
+      return expectValues(
+        times.map((time) => bit(`${time} = ${noon}`)),
+        ...times.map(() => '1'),
+      );
+    },
+    formattedTime: () =>
+      expectValues([dialect.formattedTime(noon, literal(dateFormat('%Y-%m-%d')))], '2026-01-31'),
+  };
+  return Object.entries(cases).map(([member, run]) => ({
+    name: `dialect: ${member}`,
+    run,
+    expects: () => member === 'parseError',
+  }));
+}

@@ -1,0 +1,98 @@
+import { randomBytes } from 'node:crypto';
+import { mkdir, mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { PipelineSpec, RunSpec } from '../../lib/contracts/run-spec.js';
+import { findDbt } from '../../lib/dbt/installation.js';
+import { openGit } from '../../lib/util/git.js';
+import { type FormResult, runForms } from '../../lib/warehouses/forms.js';
+import { handover, type Job } from '../job.js';
+import { dialectForms } from '../live/dialect-forms.js';
+import { type Commit, projectForms } from '../live/project-forms.js';
+import { sandboxForms } from '../live/sandbox-forms.js';
+import { withScratchProduction } from '../live/scratch.js';
+import { BASE_REF, Repository } from '../repo/repository.js';
+import type { WarehouseLocation } from '../warehouses/driver.js';
+import { locatePipeline } from './check-warehouse.js';
+import { openWorkspace } from './open-workspace.js';
+
+const TIMEOUT_MINUTES = 30;
+const AUTHOR = Object.fromEntries(
+  ['AUTHOR_NAME', 'AUTHOR_EMAIL', 'COMMITTER_NAME', 'COMMITTER_EMAIL'].map((key) => [
+    `GIT_${key}`,
+    'midwatch',
+  ]),
+);
+
+/** For `doctor --live`: a pipeline's warehouse, and the means to run every form in a sandbox of it. */
+export async function findLiveTarget(pipeline: PipelineSpec) {
+  const located = await locatePipeline(pipeline);
+  if (!located) return undefined;
+  const { driver, location, isDbt } = located;
+  const openSandbox: WarehouseLocation['openSandbox'] = async (job, repository) =>
+    location.openSandbox(job, repository, isDbt ? await findDbt() : undefined);
+
+  async function* run(interrupt: AbortSignal): AsyncGenerator<FormResult, void, void> {
+    const cwd = process.cwd();
+    const workDir = await mkdtemp(join(tmpdir(), 'midwatch-doctor-'));
+    const signal = AbortSignal.any([interrupt, AbortSignal.timeout(TIMEOUT_MINUTES * 60_000)]);
+    const job = { spec: scratchSpec(pipeline, workDir), workDir, signal, report: async () => {} };
+    try {
+      const commit = await createRepository(job);
+      const workspace = await openWorkspace(job, { driver, location: { ...location, openSandbox } });
+      try {
+        const seed = withScratchProduction(workspace.warehouse);
+        yield* runForms(
+          [
+            ...dialectForms(workspace.warehouse),
+            ...sandboxForms(workspace, seed),
+            ...projectForms(workspace, seed, commit),
+            ...(workspace.liveForms?.(seed) ?? []),
+          ],
+          signal,
+        );
+      } finally {
+        await workspace.close();
+      }
+    } finally {
+      process.chdir(cwd);
+      await rm(workDir, { recursive: true, force: true, maxRetries: 5 });
+    }
+  }
+  return { name: `${driver.dialect.name} ${location.home.database}`, run };
+}
+
+function scratchSpec(pipeline: PipelineSpec, workDir: string): RunSpec {
+  return {
+    version: 1,
+    run_id: `doctor-${randomBytes(4).toString('hex')}`,
+    workflow: 'doctor',
+    instructions: '',
+    model: '',
+    max_turns: 1,
+    max_cost_usd: 1,
+    timeout_minutes: TIMEOUT_MINUTES,
+    started_at: new Date().toISOString(),
+    spent: { turns: 0, cost_usd: 0 },
+    pipeline: { ...pipeline, repo: handover(workDir).gitDir, path: '.', datahub: undefined },
+    failure: {},
+    caveats: [],
+    publish: false,
+  };
+}
+
+/** Its base is an empty commit. */
+async function createRepository(job: Job): Promise<Commit> {
+  const { gitDir, tree } = handover(job.workDir);
+  await Promise.all([mkdir(gitDir), mkdir(tree)]);
+  const git = openGit(gitDir, { env: AUTHOR });
+  await git('init', '--bare');
+  const repository = new Repository(job);
+  const empty = (await git('write-tree')).trim();
+  const commit: Commit = async (files) => {
+    const revision = await repository.edit(empty, new Map(Object.entries(files)));
+    return (await git('commit-tree', '-m', 'Scratch project', revision)).trim();
+  };
+  await git('update-ref', BASE_REF, await commit({}));
+  return commit;
+}
