@@ -2,6 +2,7 @@ import { clip } from '../../lib/util/text.js';
 import { findOutsideReads } from '../sql/file-uses.js';
 import { flatten } from '../sql/jinja-tags.js';
 import type { Grammar } from '../sql/parser.js';
+import { separateBodies } from '../sql/statements/procedures.js';
 import { splitAtSemicolons } from '../sql/statements/split.js';
 import { codeTokens, is, toIdentifier, type Token, tokenize } from '../sql/tokens.js';
 import { added } from './added.js';
@@ -23,6 +24,15 @@ const quote = (text: string) => `\`${clip(text.replace(/\s+/g, ' ').trim(), 80)}
 
 /** Here and below, each message follows the file's path. */
 export function checkFolderSql(before: string, after: string): string[] {
+  // A procedure's body may change as a script may. The rest of its definition may not.
+  const [old, now] = [separateBodies(before), separateBodies(after)];
+  return [
+    ...checkScript(old.outside, now.outside),
+    ...now.bodies.flatMap((body, at) => checkScript(old.bodies[at] ?? '', body)),
+  ];
+}
+
+function checkScript(before: string, after: string): string[] {
   // These files are not rendered, so the warehouse runs whatever is inside a Jinja comment.
   const [old = '', sql = ''] = [before, after].map((text) => text.replace(/\{(?=[{%#])/g, '{ '));
   return inEachGrammar(sql, (grammar) => [

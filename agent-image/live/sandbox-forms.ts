@@ -1,5 +1,5 @@
 // The Warehouse interface, and the features that a warehouse adds to it, each by itself.
-import { expectResult, type Form } from '../../lib/warehouses/forms.js';
+import { expectResult, type Form, Unavailable } from '../../lib/warehouses/forms.js';
 import { sourceNode } from '../pipelines/graph.js';
 import { diff, queryDataset } from '../proof/diff/diff.js';
 import { findSegment, queryTotals } from '../proof/diff/summary.js';
@@ -109,7 +109,10 @@ export function sandboxForms({ warehouse, catalog, queryCosts }: Workspace, seed
     catalog && { name: 'find outside readers', run: () => catalog.findReaders([orders], []), isUnavailable },
     queryCosts && {
       name: "read a scan's costs",
-      run: () => queryCosts([model, { ...model, id: 'task', task: Object.values(orders).join('.') }]),
+      async run() {
+ const { unknown } = await queryCosts([model, { ...model, id: 'task', task: Object.values(orders).join('.') }]);
+ if (unknown.length > 0) throw new Unavailable(unknown.join(' '));
+ },
       isUnavailable,
     },
   ];

@@ -1,5 +1,6 @@
 import { ansiName, type Relation, sameName, shortName } from '../sql/names.js';
 import type { Grammar } from '../sql/parser.js';
+import type { BodyPart } from '../sql/statements/procedures.js';
 
 export interface Node {
   id: string;
@@ -29,6 +30,8 @@ export interface Node {
   task?: string;
   /** The tasks that this task runs after. */
   after?: string[];
+  /** For a step of a task or a script that calls procedures. `file` is then where its own statements are. */
+  calls?: Calls;
   /** Changes whenever what the node does may have changed. */
   fingerprint: string;
   /** Sets of columns that are declared unique. */
@@ -82,6 +85,21 @@ export interface Node {
   semantic?: { defines: SemanticElement[]; uses: SemanticElement[] };
   /** It can read dbt's `graph`, the list of tables or a table with a computed name, so an edit to any node may change it. */
   readsProject?: boolean;
+}
+
+export interface Calls {
+  /** The same for all steps of one task or script. */
+  caller: string;
+  /** The task or the script, then each procedure that it reaches, with its signature. */
+  definitions: { file: string; code: string; procedure?: string }[];
+  /** The id of the step before. */
+  follows?: string;
+  /** Absent for the caller's own statements. */
+  place?: BodyPart;
+  /** Rows of its table are deleted before its query runs, so a failed run may have left the table without them. */
+  deletesFirst?: boolean;
+  /** It only inserts rows, as into a log. */
+  onlyAppends?: boolean;
 }
 
 /** How a run writes to a table that keeps history. Columns are SQL, as the project spells them. */
@@ -176,7 +194,9 @@ export class Graph {
     const found = this.nodes.filter((node) =>
       spellings(node).some((spelling) => sameName(spelling, name.replaceAll('"', ''))),
     );
-    return found.find((node) => node.kind === 'model') ?? found[0];
+    const first = found.find((node) => node.kind === 'model') ?? found[0];
+    // A task has succeeded only if the last of its steps has.
+    return first?.calls ? found.findLast(({ calls }) => calls?.caller === first.calls?.caller) : first;
   }
 
   getParents(node: Node): Node[] {

@@ -14,6 +14,9 @@ export interface Form {
   isUnavailable?(error: string): boolean;
 }
 
+/** A form could not send all its statements, because the warehouse lacks something. */
+export class Unavailable extends Error {}
+
 interface SentStatement {
   statement: string;
   error?: string;
@@ -52,7 +55,7 @@ export async function* runForms(forms: Form[], signal: AbortSignal): AsyncGenera
       .run(sent, async () => form.run())
       .then(
         () => undefined,
-        (error: unknown) => (error instanceof Outage ? Promise.reject(error) : errorMessage(error)),
+        (error: unknown) => (error instanceof Outage ? Promise.reject(error) : error),
       );
     signal.throwIfAborted();
     const problems: FormResult['problems'] = [];
@@ -60,8 +63,11 @@ export async function* runForms(forms: Form[], signal: AbortSignal): AsyncGenera
       if (error && !form.expects?.(error) && !problems.some((known) => known.error === error))
         problems.push({ statement, error, isUnavailable: form.isUnavailable?.(error) });
     }
-    if (thrown !== undefined && problems.every(({ isUnavailable }) => isUnavailable))
-      problems.push({ statement: sent.at(-1)?.statement, error: thrown });
+    if (thrown instanceof Unavailable) {
+      if (problems.length === 0) problems.push({ error: thrown.message, isUnavailable: true });
+    } else if (thrown !== undefined && problems.every(({ isUnavailable }) => isUnavailable)) {
+      problems.push({ statement: sent.at(-1)?.statement, error: errorMessage(thrown) });
+    }
     yield { form: form.name, statements: sent.length, problems };
   }
 }

@@ -58,6 +58,7 @@ describe('on Snowflake', () => {
     await server.admin([
       "standin reject 'select case when to_timestamp_ntz|before.statement|graph_history'",
       'set mock edition = standard',
+`set mock history = '[{"query_id": "1", "credits_attributed_compute": 1}]'`,
     ]);
     const from = (await server.statements()).length;
     const result = await midwatch(ARGS, { cwd, env });

@@ -6,7 +6,7 @@ import type { Grammar } from '../../sql/parser.js';
 import { readScript } from '../../sql/script.js';
 import { hasDynamicTable, splitStatements } from '../../sql/statements/index.js';
 import { codeTokens } from '../../sql/tokens.js';
-import { Graph, type Node, sourceNode } from '../graph.js';
+import { type Calls, Graph, type Node, sourceNode } from '../graph.js';
 
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 
@@ -21,6 +21,15 @@ export interface FolderStep {
   after?: string[];
   /** The parts of its definition that the sandbox does not run. */
   notRun?: string;
+  calls?: Calls;
+  /** The query that fills its table and the code around that, where the script alone does not show them. */
+  query?: string;
+  frame?: string;
+  /** It deletes every row of its table first. */
+  replacesRows?: boolean;
+  /** Why the sandbox cannot run it, and the names in its code that may be tables. */
+  refusal?: string;
+  mayRead?: string[];
 }
 
 interface Folder {
@@ -49,14 +58,14 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
         ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
       );
       const tables = new Map(kept.map(({ parts }) => [ansiName(toRelation(parts)), toRelation(parts)]));
-      const isTest = tables.size === 0 && TEST_FILE.test(posix.relative(path, file));
+      const isTest = tables.size === 0 && !step.calls && TEST_FILE.test(posix.relative(path, file));
       return { ...script, ...step, text, isTest, tables: [...tables.values()] };
     })
     // A query outside the tests is an ad hoc analysis.
-    .filter(({ isQuery, isTest, task }) => isTest || task || !isQuery);
+    .filter(({ isQuery, isTest, task, calls }) => isTest || task || calls || !isQuery);
 
   const setup = scripts.filter(
-    ({ tables, reads, isTest, task }) => !isTest && !task && tables.length + reads.length === 0,
+    ({ tables, reads, isTest, task, calls }) => !isTest && !task && !calls && tables.length + reads.length === 0,
   );
   const tableKey = (table: Relation) => ansiName(table).toLowerCase();
   const writersByTable = new Map<string, typeof scripts>();
@@ -66,11 +75,16 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
   }
   const sources = new Map<string, Node>();
   const nodes = scripts.flatMap((script, index): Node[] => {
-    const { id, file, text, tables, writes, isTest, task, frame = '', notRun = '' } = script;
+    const { id, file, text, tables, writes, isTest, task, calls, frame = '', notRun = '' } = script;
+    // A caller's later steps have not run yet. Two callers that append to one log do not depend on each other.
+    const isUnrelated = (other: (typeof scripts)[number], isWritten: boolean) =>
+      other.calls?.caller === calls?.caller
+        ? calls && scripts.indexOf(other) > index
+        : isWritten && calls?.onlyAppends && other.calls?.onlyAppends;
     const isOwn = (table: Relation) =>
       writes.some(({ parts, how }) => how !== 'define' && sameRelation(toRelation(parts), table));
     const parents = [...script.reads.map(toRelation), ...tables].flatMap((table) => {
-      const writers = writersByTable.get(tableKey(table)) ?? [];
+      const writers = (writersByTable.get(tableKey(table)) ?? []).filter((other) => !isUnrelated(other, isOwn(table)));
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);
@@ -81,6 +95,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     const inferMaterialization = (table: Relation) => {
       const hows = writes.filter(({ parts }) => sameRelation(toRelation(parts), table)).map(({ how }) => how);
       if (hows.includes('view')) return 'view';
+      if (script.replacesRows) return 'table';
       return hows.includes('table') && !/\btable\s+if\s+not\s+exists\s+\S+\s+as\b/i.test(text)
         ? 'table'
         : 'incremental';
@@ -93,7 +108,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
         task?.split('.').at(-1)?.toLowerCase() ??
         posix.basename(file).replace(/\.sql$/i, ''),
       kind: isTest ? 'test' : 'model',
-      parents: [...parents, ...(setup.includes(script) ? [] : setup.map((other) => other.id))],
+      parents: [...(calls?.follows ? [calls.follows] : []), ...parents, ...(setup.includes(script) ? [] : setup.map((other) => other.id))],
       file,
       relation,
       materialization: relation && inferMaterialization(relation),
@@ -103,6 +118,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       frame: frame + notRun || undefined,
       task,
       after: script.after,
+      calls,
       fingerprint: text + notRun,
       keys: [],
       readsProject: script.isUnknown && hasDynamicTable(codeTokens(text, grammar), grammar),
@@ -118,7 +134,19 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     }));
     return [node, ...others];
   });
-  return withFileOrder([...sources.values(), ...nodes]);
+  const all = [...sources.values(), ...nodes];
+  for (const { id, mayRead } of scripts) {
+    const writers = mayRead?.flatMap((name) => writersByTable.get(tableKey(toRelation(name.split('.')))) ?? []);
+    if (writers?.length) addParents(all, id, writers);
+  }
+  return withFileOrder(all);
+}
+
+/** Leaves out those that would make a cycle. */
+function addParents(nodes: Node[], id: string, parents: { id: string }[]): void {
+  const graph = new Graph(nodes);
+  const later = graph.downstream(nodes.filter((node) => node.id === id)).map((node) => node.id);
+  graph.get(id)?.parents.push(...parents.map((parent) => parent.id).filter((parent) => !later.includes(parent)));
 }
 
 function inOrder(steps: FolderStep[]): FolderStep[] {
@@ -130,7 +158,8 @@ function inOrder(steps: FolderStep[]): FolderStep[] {
     steps.filter(({ task }) => task && step.after?.includes(task)).forEach(visit);
     ordered.add(step);
   }
-  steps.toSorted((a, b) => a.file.localeCompare(b.file, 'en', { numeric: true })).forEach(visit);
+  const callingFile = ({ calls, file }: FolderStep) => calls?.definitions[0]?.file ?? file;
+  steps.toSorted((a, b) => callingFile(a).localeCompare(callingFile(b), 'en', { numeric: true })).forEach(visit);
   return [...ordered];
 }
 

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { count, withoutBom } from '../../../lib/util/text.js';
-import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import { SandboxLimit, SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Node } from '../graph.js';
 import type { Build, BuildResult } from '../pipeline.js';
 import { folderGraph, type FolderStep } from './folder-graph.js';
@@ -51,21 +51,23 @@ export async function loadFolder(
 /** Runs the models in order, then the tests. */
 export async function runFolder(folder: Folder, database: Database, only?: Node[]): Promise<Build> {
   const { graph, results, steps, fatal } = folder;
-  const scripts = new Map(steps.map(({ id, script }) => [id, script]));
+  const stepsById = new Map(steps.map((step) => [step.id, step]));
   const selected = fatal ? [] : graph.nodes.filter(({ id }) => !only || only.some((node) => node.id === id));
   for (const kind of ['model', 'test']) {
     for (const node of selected.filter((other) => other.kind === kind)) {
       const isBlocked = node.parents.some((id) => /fail|skipped/.test(results.get(id)?.status ?? ''));
       if (isBlocked) results.set(node.id, { status: 'skipped', message: '' });
-      else results.set(node.id, await run(database, node, scripts.get(node.id)));
+      else results.set(node.id, await run(database, node, stepsById.get(node.id)));
     }
   }
   return folder;
 }
 
 /** A file's other tables have no script of their own. */
-async function run(database: Database, node: Node, script: string | undefined): Promise<BuildResult> {
+async function run(database: Database, node: Node, step: FolderStep | undefined): Promise<BuildResult> {
+  const { script, refusal } = step ?? {};
   try {
+    if (refusal) throw new SandboxLimit(refusal);
     if (node.kind === 'test' && node.sql) {
       const rows = Number((await database.query(`select count(*) from (${node.sql}\n)`)).rows[0]?.[0]);
       if (rows > 0) return { status: 'fail', message: `The test returned ${count(rows, 'row')}.` };

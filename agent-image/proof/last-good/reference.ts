@@ -24,9 +24,10 @@ export interface Reference {
 /** The failed run overwrote the tables that still build, so only Time Travel has their last good values. */
 export function findLastGood(
   { baseline, production, earlier }: ProofContext,
-  { id, relation }: Node,
+  { id, relation, calls }: Node,
 ): TableSet | undefined {
   if (baseline.build.results.get(id)?.status === 'pass') return earlier.find(relation) && earlier;
+  if (calls?.deletesFirst && earlier.find(relation)) return earlier;
   return production.find(relation)?.isView === false ? production : undefined;
 }
 

@@ -26,10 +26,8 @@ export const ambiguousColumn: Playbook = {
     }
     const template = new Map<string, string>();
     for (const part of inlinedModels(context, model)) {
-      const text = await context.readSql(part);
       const render = (_: string, name: string) => `${SLOT}.${name}`;
-      const edited = replaceUses(text, context.grammar, column, { applies, render, keepsName: true });
-      if (part.file && edited !== text) template.set(part.file, edited);
+      await context.editSql(part, template, (text) => replaceUses(text, context.grammar, column, { applies, render, keepsName: true }));
     }
     if (template.size === 0) return [];
 

@@ -7,7 +7,7 @@ import { selectFromWhole, throughSubquery, usesOfTable } from '../../sql/table-u
 import { AS_IS, type Conversion } from '../causes/conversions.js';
 import { withSlot } from '../causes/slots.js';
 import type { ColumnRead } from './first-read.js';
-import { type FailureContext, inlinedModels, type Input, tableNames } from './playbook.js';
+import { type FailureContext, inlinedModels, type Input, type SqlEdit, tableNames } from './playbook.js';
 
 /** `reader` is to get its column `name` from `column` of `input`. */
 export interface ColumnChange {
@@ -57,13 +57,10 @@ async function editFirst(
   context: FailureContext,
   models: Node[],
   edits: Edits,
-  edit: (text: string) => Promise<string>,
+  edit: SqlEdit,
 ): Promise<Edits | undefined> {
-  for (const model of models) {
-    const text = edits.get(model.file ?? '') ?? (await context.readSql(model));
-    const edited = text && (await edit(text));
-    if (model.file && edited !== text) return new Map([...edits, [model.file, edited]]);
-  }
+  const edited = new Map(edits);
+  for (const model of models) if (await context.editSql(model, edited, edit)) return edited;
   return undefined;
 }
 

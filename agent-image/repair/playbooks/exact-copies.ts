@@ -8,7 +8,7 @@ import { tokensOf } from '../../sql/selects.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { is, splice, toIdentifier, tokenEnd } from '../../sql/tokens.js';
 import { listColumnReaders } from '../causes/upstream.js';
-import { type FailureContext, type Input, type Playbook, type PlaybookFix, tableNames } from './playbook.js';
+import { editKey,  type FailureContext, type Input, type Playbook, type PlaybookFix, tableNames  } from './playbook.js';
 
 /** A source has duplicate rows, with the same id and the same values in every column that is read. Dropping them loses nothing. */
 export const exactCopies: Playbook = {
@@ -35,11 +35,9 @@ export const exactCopies: Playbook = {
       const kept = source.table.columns.filter(({ name }) => !unread.includes(name));
       const read =
         unread.length > 0 ? await Promise.all(kept.map(({ name }) => context.formatName(name))) : undefined;
-      for (const reader of build.graph.getChildren(source.node).filter(({ kind }) => kind === 'model')) {
-        const text = await context.readSql(reader);
-        if (reader.file)
-          edits.set(reader.file, dropDuplicates(text, context.grammar, source, { key, stamps, read }));
-      }
+      const readers = build.graph.getChildren(source.node).filter(({ kind }) => kind === 'model');
+      for (const reader of new Map(readers.map((each) => [editKey(each), each])).values())
+        await context.editSql(reader, edits, (text) => dropDuplicates(text, context.grammar, source, { key, stamps, read }));
       const ignored = [...stamps, ...unread];
       const apart = ignored.length > 0 ? `, apart from ${ignored.join(' and ')}` : '';
       const evidence = [

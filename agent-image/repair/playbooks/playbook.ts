@@ -11,6 +11,7 @@ import type { Dialect } from '../../sandbox/dialect.js';
 import { loadTables } from '../../sandbox/table-set.js';
 import { type Column, findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
+import { editBodyPart } from '../../sql/statements/procedures.js';
 import type { Workspace } from '../../workspace.js';
 import { findBlockedNodes } from '../triage/extent.js';
 
@@ -37,6 +38,8 @@ export interface Playbook {
   /** Equivalent variants of one fix, simplest first. Empty if the fix is uncertain. */
   attempt(context: FailureContext): Promise<PlaybookFix[]>;
 }
+
+export type SqlEdit = (sql: string) => string | Promise<string>;
 
 export interface Input {
   node: Node;
@@ -83,6 +86,7 @@ export async function loadFailureContext(facts: FailureInputs) {
       return table ? [{ node, table }] : [];
     });
   const readFile = async (file: string) => (await repository.read(revision, file)) ?? '';
+  const readSql = async ({ file }: Node) => (file && /\.sql$/i.test(file) ? readFile(file) : '');
   const { baseBuild } = facts;
   const blocked = new Set(
     listFaults(baseBuild).flatMap((fault) => findBlockedNodes(baseBuild.graph, fault).map(({ id }) => id)),
@@ -106,7 +110,7 @@ export async function loadFailureContext(facts: FailureInputs) {
     /** The failed run overwrote the tables that still build, so only Time Travel has those. A view keeps no values. */
     findLastGood(node: Node | undefined): LastGoodTable | undefined {
       if (node?.kind !== 'model') return undefined;
-      const side = wasOverwritten(node) ? earlier : production;
+      const side = wasOverwritten(node) || (node.calls?.deletesFirst && earlier.find(node.relation)) ? earlier : production;
       const table = side.find(node.relation);
       return table && !table.isView ? { node, table, from: side.sqlName(table) } : undefined;
     },
@@ -116,7 +120,15 @@ export async function loadFailureContext(facts: FailureInputs) {
         (graph) => new Lineage(graph, tables, warehouse.dialect.grammar),
       )),
     readFile,
-    readSql: async ({ file }: Node) => (file && /\.sql$/i.test(file) ? readFile(file) : ''),
+    readSql,
+    /** Applies `edit` to a model's SQL, on top of `edits`, and adds the file to them. False if nothing changes. */
+    async editSql(model: Node, edits: Map<string, string | null>, edit: SqlEdit): Promise<boolean> {
+      const { file = '', calls } = model;
+      const text = edits.get(file) ?? (await readSql(model));
+      const edited = text && (await (calls?.place ? editBodyPart(text, calls.place, edit) : edit(text)));
+      if (edited !== text) edits.set(file, edited);
+      return edited !== text;
+    },
     /** Compiles a model and those downstream of it, with these edits. */
     compileWith: async (edits: Edits, model: Node) =>
       workspace.pipeline.compile(await repository.edit(revision, edits), build.graph.downstream([model])),
@@ -169,6 +181,11 @@ export function oncePerContext<T>(measure: (context: FailureContext) => Promise<
     results.set(context, result);
     return result;
   };
+}
+
+/** Equal for two edits of the same text, which several models can share. */
+export function editKey({ file, calls }: Node, ...details: string[]): string {
+  return JSON.stringify([file, calls?.place, details]);
 }
 
 /** The names by which SQL may refer to a table, in lower case. */

@@ -1,6 +1,6 @@
 import { readBothJsonKeys, replaceField, replaceJsonKey } from '../../sql/fields.js';
 import { describeFieldRenames, findFieldRenames } from '../causes/renamed-fields.js';
-import { isValueChange, inlinedModels, type Playbook } from './playbook.js';
+import { editKey, isValueChange, inlinedModels, type Playbook } from './playbook.js';
 
 /** A struct's field or a JSON key has a new name, in every row or in some. */
 export const renamedField: Playbook = {
@@ -19,13 +19,11 @@ export const renamedField: Playbook = {
         context.inputTables(reader).length === 1;
       const editJson = isOnly ? replaceJsonKey : readBothJsonKeys;
       for (const model of inlinedModels(context, reader)) {
-        const { file } = model;
-        if (!file || done.has(`${file} ${old} ${name}`)) continue;
-        done.add(`${file} ${old} ${name}`);
-        const text = edits.get(file) ?? (await context.readSql(model));
-        const edited =
-          kind === 'field' ? replaceField(text, grammar, old, field) : editJson(text, grammar, old, name);
-        if (edited !== text) edits.set(file, edited);
+        const key = editKey(model, old, name);
+        if (done.has(key)) continue;
+        done.add(key);
+        await context.editSql(model, edits, (text) =>
+          kind === 'field' ? replaceField(text, grammar, old, field) : editJson(text, grammar, old, name));
       }
     }
     if (edits.size === 0) return [];

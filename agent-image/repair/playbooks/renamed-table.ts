@@ -99,12 +99,7 @@ async function repointReaders(context: FailureContext, source: Node, old: Relati
   }
   const name = `${await context.formatName(table.schema)}.${await context.formatName(table.name)}`;
   const edits = new Map<string, string>();
-  for (const reader of context.build.graph.getChildren(source)) {
-    if (reader.file)
-      edits.set(
-        reader.file,
-        replaceTable(await context.readSql(reader), old, name, context.workspace.warehouse.dialect.grammar),
-      );
-  }
+  for (const reader of context.build.graph.getChildren(source))
+    await context.editSql(reader, edits, (text) => replaceTable(text, old, name, context.grammar));
   return edits;
 }

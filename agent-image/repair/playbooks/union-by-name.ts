@@ -8,11 +8,8 @@ export const movedColumns: Playbook = {
     const moved = await findMovedColumns(context);
     if (!moved) return [];
     const edits = new Map<string, string>();
-    for (const model of inlinedModels(context, moved.reader)) {
-      const text = await context.readSql(model);
-      const edited = unionByName(text, context.grammar);
-      if (model.file && edited !== text) edits.set(model.file, edited);
-    }
+    for (const model of inlinedModels(context, moved.reader))
+      await context.editSql(model, edits, (text) => unionByName(text, context.grammar));
     const fix = {
       edits,
       title: `Match the columns of the union in ${moved.reader.name} by name`,

@@ -9,6 +9,11 @@ export function splitStatements(sql: string, grammar: Grammar): Token[][] {
   return split(codeTokens(sql, grammar), grammar === 'snowflake');
 }
 
+/** As `splitStatements`, for Snowflake's tokens. */
+export function splitTokens(tokens: Token[]): Token[][] {
+  return split(tokens, true);
+}
+
 /** Also inside blocks. */
 export function splitAtSemicolons(sql: string, grammar: Grammar): Token[][] {
   return split(codeTokens(sql, grammar), false);

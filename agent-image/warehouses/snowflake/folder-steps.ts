@@ -1,130 +1,90 @@
-// A Snowflake file can define tasks and dynamic tables, which production runs later. Each becomes a step.
-import { exactName } from '../../../lib/warehouses/snowflake/names.js';
+// A Snowflake file can define tasks and dynamic tables, which production runs later. Each becomes a step, or a chain
+// of steps if it calls procedures.
 import type { FolderStep } from '../../pipelines/sql-folder/folder-graph.js';
-import { ansiName, outermost } from '../../sql/names.js';
+import { outermost } from '../../sql/names.js';
 import { readStatements, type Statement, type TableName } from '../../sql/statements/index.js';
-import { codeTokens, sourceText, type Token, tokenSpan } from '../../sql/tokens.js';
+import { readProcedure } from '../../sql/statements/procedures.js';
+import { codeTokens, is, sourceText, type Token, tokenSpan } from '../../sql/tokens.js';
+import { define, type Definition, readCall } from './procedures/definitions.js';
+import { expandCalls } from './procedures/expand.js';
+import { type Caller, callSteps } from './procedures/steps.js';
+import { Script } from './script.js';
 import { planStatement } from './sql/plan.js';
-import {
-  type Namespace,
-  replaceNames,
-  resolveRelation,
-  schemaAfterUse,
-  toReference,
-} from './sql/references.js';
+import { type Namespace, resolveRelation, schemaAfterUse, toReference } from './sql/references.js';
 import { unwrapBlock } from './sql/statements.js';
 
-/** CREATE TABLE with a list of columns, which is how a table is first deployed. */
-const BARE_TABLE = /^create (?:or replace )?transient table (?:if not exists )?(?=[^\s(]+\s*\()/;
+interface FileStatement extends Statement {
+  sql: string;
+  /** The current schema, after the file's USE statements so far. */
+  namespace: Namespace;
+  definition?: Definition;
+}
 
 export function snowflakeSteps(files: Map<string, string>, home: Namespace): FolderStep[] {
-  const scripts = [...files].map(([file, text]) => ({ file, text, all: readStatements(text, 'snowflake') }));
-  const isScheduled = scripts.some(({ all }) => all.some(({ task, tokens }) => task || isDynamic(tokens)));
-  return scripts.flatMap(({ file, text, all }) => {
-    const own = new Script(home, home, isScheduled);
-    const steps: FolderStep[] = [];
-    for (const statement of all) {
-      const { tokens } = statement;
-      const task = resolveTask(statement, own.namespace);
-      if (!task && !isDynamic(tokens)) {
-        own.add(sourceText(text, tokens));
-        continue;
-      }
-      // A task's body finds names in the task's own schema.
-      const script = new Script(home, task?.namespace ?? own.namespace, false);
-      for (const each of statement.task?.body ?? [statement]) script.add(sourceText(text, each.tokens));
-      const header = statement.task?.header ?? tokenSpan(tokens.slice(0, outermost(tokens, 0, 'as')));
-      const name = task?.name ?? script.firstWritten;
-      steps.push({
-        id: `${file}#${name}`,
-        file,
-        task: name,
-        after: task?.after,
-        ...script.step(text.slice(header.start, header.end)),
-      });
-    }
-    return own.isEmpty ? steps : [{ id: file, file, ...own.step() }, ...steps];
+  const scripts = [...files].map(([file, text]) => ({ file, text, all: readFile(file, text, home) }));
+  const isScheduled = scripts.some(({ all }) => all.some(isScheduledStatement));
+  const definitions = scripts.flatMap(({ all }) => all.flatMap(({ definition }) => definition ?? []));
+  const called = new Set<Definition>();
+
+  function expand(caller: Caller, statements: string[], namespace: Namespace): FolderStep[] {
+    const expansion = expandCalls(statements, namespace, definitions);
+    for (const definition of expansion.called) called.add(definition);
+    return callSteps(caller, expansion, home);
+  }
+
+  function scheduledSteps(file: string, text: string, statement: FileStatement): FolderStep[] {
+    const { tokens, sql: code } = statement;
+    const task = resolveTask(statement, statement.namespace);
+    // A task's body finds names in the task's own schema.
+    const namespace = task?.namespace ?? statement.namespace;
+    const body = (statement.task?.body ?? [statement]).map((each) => sourceText(text, each.tokens));
+    const span = statement.task?.header ?? tokenSpan(tokens.slice(0, outermost(tokens, 0, 'as')));
+    const header = text.slice(span.start, span.end);
+    const named = (name: string) => ({ id: `${file}#${name}`, file, task: name, after: task?.after });
+    if (task && body.some(isCall)) return expand({ ...named(task.name), header, code }, body, namespace);
+    const script = new Script(home, namespace, false);
+    for (const sql of body) script.add(sql);
+    return [{ ...named(task?.name ?? script.firstWritten), ...script.take(header) }];
+  }
+
+  const expanded = scripts.map(({ file, text, all }) => {
+    const own = all.filter((each) => !isScheduledStatement(each));
+    const body = own.flatMap(({ sql, definition }) => (definition ? [] : unwrapBlock(sql)));
+    // Beside definitions, a CALL tries them out once, when they are deployed.
+    const isDeployment = isScheduled && all.some((each) => each.definition ?? isScheduledStatement(each));
+    const runsCalls = !isDeployment && body.some(isCall);
+    const steps = [
+      ...(runsCalls ? expand({ id: `${file}#script`, file, header: '', code: body.join(';') }, body, home) : []),
+      ...all.filter(isScheduledStatement).flatMap((each) => scheduledSteps(file, text, each)),
+    ];
+    return { file, steps, own: own.filter(({ definition }) => definition ?? !runsCalls) };
+  });
+
+  return expanded.flatMap(({ file, steps, own }) => {
+    const script = new Script(home, home, isScheduled);
+    const calls = own.filter(({ sql }) => isCall(sql));
+    // A procedure that is called belongs to its callers' steps.
+    for (const each of own) if (!calls.includes(each) && !(each.definition && called.has(each.definition))) script.add(each.sql);
+    const step = script.take(calls.map(({ sql }) => sql).join(';'));
+    return step.script || step.notRun ? [{ id: file, file, ...step }, ...steps] : steps;
   });
 }
 
-class Script {
-  firstWritten = '';
-  private readonly statements: string[] = [];
-  private readonly variables = new Map<string, string>();
-  private readonly notRun: string[] = [];
-
-  /** With `keepsTables`, a table's definition does not empty it, since production applied that long ago. */
-  constructor(
-    private readonly home: Namespace,
-    public namespace: Namespace,
-    private readonly keepsTables: boolean,
-  ) {}
-
-  get isEmpty(): boolean {
-    return this.statements.length + this.notRun.length === 0;
-  }
-
-  add(text: string): void {
-    for (const statement of unwrapBlock(text).map((each) => this.withVariables(each))) {
-      const plan = planStatement(statement);
-      if (plan.does === 'use') this.namespace = schemaAfterUse(plan, this.namespace);
-      else if (plan.does === 'nothing') this.notRun.push(normalize(statement));
-      else if (!('sql' in plan) || plan.makes === 'stream') this.addOpaque(statement);
-      else {
-        const [target] = plan.writes.map(({ parts }) => resolveRelation(parts, this.namespace));
-        this.firstWritten ||= target ? Object.values(target).join('.') : '';
-        const readsFrom = (plan.makes === 'view' && target) || this.namespace;
-        const names = [
-          ...plan.writes.map((name) => [name, this.namespace] as const),
-          ...plan.reads.map((name) => [name, readsFrom] as const),
-        ].filter(
-          ([, { database, schema }]) => database !== this.home.database || schema !== this.home.schema,
-        );
-        const sql = replaceNames(
-          plan.sql,
-          new Map(names.map(([name, namespace]) => [name, ansiName(resolveRelation(name.parts, namespace))])),
-        );
-        const isBare =
-          this.keepsTables && BARE_TABLE.test(sql) && outermost(codeTokens(sql, 'snowflake'), 0, 'as') < 0;
-        if (isBare) this.notRun.push(normalize(statement));
-        this.statements.push(isBare ? sql.replace(BARE_TABLE, 'create table if not exists ') : sql);
-      }
-    }
-  }
-
-  step(header = ''): Pick<FolderStep, 'script' | 'notRun'> {
-    return {
-      script: this.statements.join('\n;\n'),
-      notRun: [normalize(header), ...this.notRun].join('') || undefined,
-    };
-  }
-
-  /** Passes it on unchanged: the sandbox runs or rejects it. */
-  private addOpaque(statement: string): void {
-    const [here, home] = [this.namespace, this.home].map(
-      ({ database, schema }) => `use schema ${exactName(database, schema)}`,
-    );
-    this.statements.push(here === home ? statement : [here, statement, home].join('\n;\n'));
-  }
-
-  /** Expands `IDENTIFIER($name)`, where the script has set that variable to plain text. */
-  private withVariables(statement: string): string {
-    const [, name, text] = /^set (\w+) = ('[^']*')$/.exec(normalize(statement)) ?? [];
-    if (name && text) this.variables.set(name, text);
-    else if (/^(un)?set\b/i.test(statement))
-      for (const word of normalize(statement).split('=')[0]?.split(' ') ?? []) this.variables.delete(word);
-    return statement.replace(
-      /(?<=\b(?:identifier|table)\s*\(\s*)\$(\w+)/gi,
-      (use, used: string) => this.variables.get(used.toLowerCase()) ?? use,
-    );
-  }
+function readFile(file: string, text: string, home: Namespace): FileStatement[] {
+  let namespace = home;
+  let index = 0;
+  return readStatements(text, 'snowflake').map((statement) => {
+    const sql = sourceText(text, statement.tokens);
+    const plan = is(statement.tokens[0], 'use') ? planStatement(sql) : undefined;
+    if (plan?.does === 'use') namespace = schemaAfterUse(plan, namespace);
+    const procedure = readProcedure(text, statement.tokens);
+    const definition = procedure && define(procedure, { file, text, index: index++ }, namespace);
+    return { ...statement, sql, namespace, definition };
+  });
 }
 
-function normalize(sql: string): string {
-  return codeTokens(sql, 'snowflake')
-    .map(({ kind, text }) => (kind === 'word' ? text.toLowerCase() : text))
-    .join(' ');
-}
+const isCall = (sql: string) => readCall(codeTokens(sql, 'snowflake')) !== undefined;
+const isScheduledStatement = ({ task, tokens }: Statement) => task !== undefined || isDynamic(tokens);
 
 function isDynamic(tokens: Token[]): boolean {
   const head = tokens.slice(0, 7).map(({ text }) => text);
