@@ -1,4 +1,5 @@
 import type { RollbackStep } from '../lib/contracts/proof.js';
+import type { Failure } from '../lib/contracts/run-spec.js';
 import type { Cost } from '../lib/contracts/scan.js';
 import type { Form } from '../lib/warehouses/forms.js';
 import type { OutsideCatalog } from './catalogs/outside-catalog.js';
@@ -37,8 +38,17 @@ export interface WarehouseFeatures {
   hiddenTableNote?: string;
   /** The warehouse can schedule SQL itself, so a failure may be of a task that is in no file. */
   hasTasks?: boolean;
+  /** From the warehouse's history: the latest failure among those of these tasks whose last run failed. */
+  findTaskFailure?: (tasks: string[]) => Promise<TaskFailure | undefined>;
+  /** Each statement costs money, so a run builds as little as it can. */
+  isMetered?: boolean;
   /** For `doctor --live`: the statements that only this warehouse gets. `seed` makes fresh scratch tables, then runs a script. */
   liveForms?: (seed: (script?: string) => Promise<void>) => Form[];
+}
+
+export interface TaskFailure extends NonNullable<Failure['task_run']> {
+  error: string;
+  at: string;
 }
 
 /** From the warehouse's query history, by node id. */

@@ -4,7 +4,7 @@ import { listRealFaults } from '../pipelines/pipeline.js';
 import { describeUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
-import { notReproduced, notRun } from '../repair/triage/reproduce.js';
+import { buildReached, notReproduced, notRun } from '../repair/triage/reproduce.js';
 import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
 import { RewriteTask } from '../scan/rewrite-task.js';
 import type { Workspace } from '../workspace.js';
@@ -58,7 +58,7 @@ async function createTask(workspace: Workspace, earlier: EarlierRun): Promise<Ta
       root_cause: trim ?? `The base has no model ${node}.`,
     });
   }
-  const build = await pipeline.build(base);
+  const build = await (workspace.isMetered ? buildReached(workspace, node) : pipeline.build(base));
   if (kind === 'revert')
     return new RevertTask(workspace, build, { title, root_cause: '', evidence: [], tried: [] });
   const fixed = build.graph.find(node ?? '');

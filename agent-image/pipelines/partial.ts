@@ -5,8 +5,27 @@ import { type Build, isRunnable, type Pipeline } from './pipeline.js';
 
 /** These nodes and their readers, everything upstream of those, and the tests that read nothing else. */
 export function regionAround(graph: Graph, nodes: Node[]): Node[] {
-  const subjects = nodes.flatMap((node) => (node.kind === 'test' ? graph.getParents(node) : node));
-  const region = new Set(graph.upstream(graph.downstream([...nodes, ...subjects])));
+  return withTests(graph, new Set(graph.upstream(graph.downstream(withSubjects(graph, nodes)))));
+}
+
+/** As `regionAround`, but the readers' other inputs are left as production has them, if it has them. */
+export function regionReached(graph: Graph, nodes: Node[], hasTable: (node: Node) => boolean): Node[] {
+  const start = withSubjects(graph, nodes);
+  const region = new Set([...graph.upstream(start), ...graph.downstream(start)]);
+  for (const node of region) {
+    // One script writes all its tables, and a task runs all its steps.
+    const isSameRun = (parent: Node) =>
+      parent.id === node.calls?.follows || (node.script !== undefined && node.id.startsWith(`${parent.id}#`));
+    for (const parent of graph.getParents(node)) if (isSameRun(parent) || !hasTable(parent)) region.add(parent);
+  }
+  return withTests(graph, region);
+}
+
+function withSubjects(graph: Graph, nodes: Node[]): Node[] {
+  return nodes.flatMap((node) => (node.kind === 'test' ? [node, ...graph.getParents(node)] : node));
+}
+
+function withTests(graph: Graph, region: Set<Node>): Node[] {
   const isTestOfIt = (node: Node) =>
     node.kind === 'test' && graph.getParents(node).every((parent) => region.has(parent));
   return graph.nodes.filter((node) => isRunnable(node) && (region.has(node) || isTestOfIt(node)));

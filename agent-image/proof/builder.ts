@@ -7,7 +7,7 @@ import { keepSandbox, preserveSandbox, resetSandbox, watchSandbox } from '../san
 import type { Workspace } from '../workspace.js';
 import { findSuspectCommits, revertCommit } from './breaking-commit.js';
 import type { Baseline } from './context.js';
-import { type BuildScope, findBuildScope, hasHiddenReader, isRepeatable } from './partial-builds.js';
+import { type BuildScope, findBuildScope, findRegion, hasHiddenReader, isRepeatable } from './partial-builds.js';
 
 /**
  * Builds revisions in the sandbox, reusing as much of the base commit's build as it can, and saves the baselines.
@@ -86,17 +86,28 @@ export class Builder {
   }
 
   /** A partial base must include every affected node, and their inputs. */
-  private async coverScope({ graph, nodes }: BuildScope): Promise<void> {
+  private async coverScope(scope: BuildScope): Promise<void> {
+    const { workspace } = this;
+    const { graph, edited, nodes } = scope;
     const { graph: before, results, isPartial } = this.baseBuild;
-    if (!isPartial) return;
-    const missing = graph
-      .upstream(nodes)
+    if (!isPartial) return workspace.isMetered ? this.narrowBase(scope) : undefined;
+    const missing = (workspace.isMetered ? await findRegion(workspace, graph, edited) : graph.upstream(nodes))
       .flatMap(({ id }) => before.get(id) ?? [])
       .filter((node) => isSelected(this.baseBuild, node) && !results.has(node.id));
     if (missing.length === 0) return;
-    const wanted = new Set(regionAround(before, missing));
+    const wanted = new Set(workspace.isMetered ? missing : regionAround(before, missing));
     const selected = before.nodes.filter((node) => isSelected(this.baseBuild, node));
     await this.extendBase(selected.filter((node) => wanted.has(node) || results.has(node.id)));
+  }
+
+  /** A change that cannot be built on top of the base repeats all that the base built, so that is made small first. */
+  private async narrowBase({ graph, edited, nodes }: BuildScope): Promise<void> {
+    const base = await this.baseline();
+    const failed = listFaults(base.build).flatMap(({ node }) => graph.get(node?.id ?? '') ?? []);
+    if ([...nodes, ...failed].every((node) => isRepeatable(base, node))) return;
+    const wanted = new Set((await findRegion(this.workspace, graph, [...edited, ...failed])).map(({ id }) => id));
+    const only = base.build.graph.nodes.filter(({ id }) => wanted.has(id) && base.build.results.has(id));
+    if (only.length > 0 && only.length * 2 < base.build.results.size) await this.extendBase(only);
   }
 
   private async extendBase(to?: Node[]): Promise<void> {

@@ -14,6 +14,7 @@ import { coverageFacts } from './coverage/coverage.js';
 import { type Fact, listUnchecked, type MeasuredChange } from './evidence.js';
 import { measure } from './measure.js';
 import { unreadFacts } from './not-checked.js';
+import { buildBaseFor } from './partial-builds.js';
 import { applyPolicy, loadPolicy, type Policy } from './policy.js';
 import { editedPolicyFacts, projectFacts } from './project-facts.js';
 import { classifySmallRepair } from './small-repair.js';
@@ -32,7 +33,7 @@ export interface ProofResult {
 /** Proves any change, whether or not the base builds. */
 export async function checkChange(workspace: Workspace, head: Revision): Promise<Proof> {
   await workspace.say('Building the base');
-  const prover = new Prover(workspace, await workspace.pipeline.build(workspace.base), () => true);
+  const prover = new Prover(workspace, await buildBaseFor(workspace, head), () => true);
   await workspace.say('Building and comparing the change');
   return (await prover.prove(head, { withCompat: true })).proof;
 }

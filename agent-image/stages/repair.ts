@@ -18,6 +18,7 @@ import {
 import { fullRefresh } from '../repair/triage/full-refresh.js';
 import { missingInput } from '../repair/triage/missing-input.js';
 import { isAnotherIncident, notReproduced, notRun, reproduce } from '../repair/triage/reproduce.js';
+import { taskNotRun } from '../repair/triage/task-not-run.js';
 import { HEAD_REF } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { openWorkspace } from './open-workspace.js';
@@ -98,7 +99,7 @@ async function repairFailure(workspace: Workspace): Promise<Conclusion> {
 
   const stale = await describeStaleSources(workspace, build);
   const conclusion = fault.limit
-    ? notRun(workspace, build, fault)
+    ? ((await taskNotRun(workspace, build, fault)) ?? notRun(workspace, build, fault))
     : await repairFault(workspace, build, fault, stale ? [...evidence, stale] : evidence);
   if (!stale) return conclusion;
   const { root_cause, evidence: found } = conclusion.diagnosis;

@@ -24,6 +24,11 @@ export const failureSchema = z.object({
   flags: z.array(z.string()).optional(),
   /** When the failed run began. Time travel to then gives the last good values of what it overwrote. */
   started_at: z.iso.datetime().optional(),
+  /** From the warehouse's history, for a task that runs a procedure. `statement` is the one that failed, without literals. */
+  task_run: z
+    .object({ task: z.string(), role: z.string(), query_id: z.string(), statement: z.string() })
+    .partial()
+    .optional(),
 });
 export type Failure = z.infer<typeof failureSchema>;
 

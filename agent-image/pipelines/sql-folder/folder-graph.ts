@@ -25,6 +25,8 @@ export interface FolderStep {
   /** The query that fills its table and the code around that, where the script alone does not show them. */
   query?: string;
   frame?: string;
+  /** The tables that do not outlast its caller, by the names that its statements use. */
+  scratch?: Set<string | undefined>;
   /** It deletes every row of its table first. */
   replacesRows?: boolean;
   /** Why the sandbox cannot run it, and the names in its code that may be tables. */
@@ -55,7 +57,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       const { file, script: text } = step;
       const script = readScript(text, grammar);
       const kept = script.writes.filter(
-        ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
+        ({ how, isTemporary, parts }) => how !== 'drop' && how !== 'define' && !isTemporary && !step.scratch?.has(parts.join('.')),
       );
       const tables = new Map(kept.map(({ parts }) => [ansiName(toRelation(parts)), toRelation(parts)]));
       const isTest = tables.size === 0 && !step.calls && TEST_FILE.test(posix.relative(path, file));

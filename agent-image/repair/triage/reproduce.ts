@@ -8,6 +8,7 @@ import { describeLimit } from '../../pipelines/limits.js';
 import { buildPart, regionAround } from '../../pipelines/partial.js';
 import { type Build, type Fault, faultName, isSelected, listFaults } from '../../pipelines/pipeline.js';
 import { findUpstreamBlindSpots } from '../../proof/not-checked.js';
+import { findRegion } from '../../proof/partial-builds.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import { resetSandbox } from '../../sandbox/table-set.js';
 import type { Workspace } from '../../workspace.js';
@@ -17,6 +18,7 @@ const MAX_LISTED = 5;
 /** Builds the base: only around the failures, if the failed run listed them all and they still fail. */
 export async function reproduce(workspace: Workspace): Promise<Build> {
   const { pipeline, warehouse, base, job } = workspace;
+  if (workspace.isMetered) return buildReached(workspace, job.spec.failure.node);
   const { nodes = [], commit = base } = job.spec.failure;
   const { select, exclude } = toReplayableSelection(job.spec.failure);
   const hasMoved = !base.startsWith(commit.toLowerCase());
@@ -33,6 +35,25 @@ export async function reproduce(workspace: Workspace): Promise<Build> {
     if (build && failsAsListed(build, nodes)) return { ...build, selected };
     await resetSandbox(warehouse);
   }
+  return pipeline.build(base);
+}
+
+/** Where statements cost money, only what the named failures reach is built, even if they pass now. */
+export async function buildReached(workspace: Workspace, named: string | undefined): Promise<Build> {
+  const { pipeline, warehouse, base, job } = workspace;
+  const names = [...(named ? [named] : []), ...(job.spec.failure.nodes ?? [])];
+  if (names.length === 0) return pipeline.build(base);
+  const { select, exclude } = toReplayableSelection(job.spec.failure);
+  const parsed = await (((select || exclude) && pipeline.list) || pipeline.parse)(base);
+  const failed = names.flatMap((name) => parsed.graph.find(name) ?? []);
+  // No build would run a task that is in no file.
+  const isTask = pipeline.kind === 'sql' && !parsed.fatal && names.every((name) => /^[^/]+\.[^/]+\.[^/]+$/.test(name));
+  if (failed.length === 0 && isTask) return { ...parsed, isPartial: true };
+  const region = (await findRegion(workspace, parsed.graph, failed)).filter((node) => isSelected(parsed, node));
+  if (region.length === 0 || parsed.fatal) return pipeline.build(base);
+  const build = await buildPart(pipeline, base, region);
+  if (build) return { ...build, selected: parsed.selected };
+  await resetSandbox(warehouse);
   return pipeline.build(base);
 }
 

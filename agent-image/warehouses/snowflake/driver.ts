@@ -23,6 +23,7 @@ import { recomputeSteps } from './rollback/recompute.js';
 import { beforeFullRefresh, restoreSteps } from './rollback/steps.js';
 import { SnowflakeWarehouse } from './snowflake-warehouse.js';
 import type { Namespace } from './sql/references.js';
+import { queryTaskFailure } from './task-history.js';
 
 /** What dbt Cloud gives a job by default. */
 const CLOUD_THREADS = 4;
@@ -96,7 +97,7 @@ async function openSandbox(job: Job, home: Namespace, database: string, account?
   return {
     warehouse,
     adapter: () => dbtAdapter(warehouse, login, database),
-    wrapPipeline: (pipeline) => ({ ...wrapBuilds(pipeline, includeSchemas), parse: pipeline.parse }),
+    wrapPipeline: (pipeline) => wrapBuilds(pipeline, includeSchemas),
     rollback: {
       restores: 'rows',
       restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),
@@ -108,6 +109,8 @@ async function openSandbox(job: Job, home: Namespace, database: string, account?
     hiddenTableNote:
       "or which midwatch's role may not read, such as a stream that the project does not create",
     hasTasks: true,
+    findTaskFailure: (tasks) => queryTaskFailure(warehouse.session, tasks, job.signal),
+    isMetered: true,
     liveForms: (seed) => snowflakeForms(warehouse, { ...setup, signal: job.signal }, seed),
   };
 }

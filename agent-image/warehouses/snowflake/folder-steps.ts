@@ -4,8 +4,9 @@ import type { FolderStep } from '../../pipelines/sql-folder/folder-graph.js';
 import { outermost } from '../../sql/names.js';
 import { readStatements, type Statement, type TableName } from '../../sql/statements/index.js';
 import { readProcedure } from '../../sql/statements/procedures.js';
+import { startsStatement } from '../../sql/statements/split.js';
 import { codeTokens, is, sourceText, type Token, tokenSpan } from '../../sql/tokens.js';
-import { define, type Definition, readCall } from './procedures/definitions.js';
+import { define, type Definition, isCallAt } from './procedures/definitions.js';
 import { expandCalls } from './procedures/expand.js';
 import { type Caller, callSteps } from './procedures/steps.js';
 import { Script } from './script.js';
@@ -41,7 +42,7 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
     const span = statement.task?.header ?? tokenSpan(tokens.slice(0, outermost(tokens, 0, 'as')));
     const header = text.slice(span.start, span.end);
     const named = (name: string) => ({ id: `${file}#${name}`, file, task: name, after: task?.after });
-    if (task && body.some(isCall)) return expand({ ...named(task.name), header, code }, body, namespace);
+    if (task && body.some(hasCall)) return expand({ ...named(task.name), header, code }, body, namespace);
     const script = new Script(home, namespace, false);
     for (const sql of body) script.add(sql);
     return [{ ...named(task?.name ?? script.firstWritten), ...script.take(header) }];
@@ -83,7 +84,10 @@ function readFile(file: string, text: string, home: Namespace): FileStatement[] 
   });
 }
 
-const isCall = (sql: string) => readCall(codeTokens(sql, 'snowflake')) !== undefined;
+/** Also inside a block. */
+const hasCall = (sql: string) =>
+  codeTokens(sql, 'snowflake').some((_, at, tokens) => startsStatement(tokens, at) && isCallAt(tokens, at));
+const isCall = (sql: string) => isCallAt(codeTokens(sql, 'snowflake'), 0);
 const isScheduledStatement = ({ task, tokens }: Statement) => task !== undefined || isDynamic(tokens);
 
 function isDynamic(tokens: Token[]): boolean {

@@ -1,5 +1,6 @@
 // Snowflake's own part of `doctor --live`: copying from production, what dbt and tasks send, and Time Travel.
 import { expectResult, type Form } from '../../../lib/warehouses/forms.js';
+import { queryFailedStatement } from '../../../lib/warehouses/snowflake/failed-statement.js';
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { ORDER_COUNT, ORDERS, type SeedProduction } from '../../live/scratch.js';
@@ -10,6 +11,7 @@ import { SandboxSchemas, SchemaLayer } from './layers.js';
 import { RestoreScripts } from './rollback/restore-plan.js';
 import { rehearse } from './rollback/steps.js';
 import type { SnowflakeWarehouse } from './snowflake-warehouse.js';
+import { queryTaskFailure, RECENT_QUERIES } from './task-history.js';
 
 interface LiveSetup {
   sandboxDatabase: string;
@@ -59,7 +61,7 @@ export function snowflakeForms(
     return results.at(-1)?.rows ?? [];
   }
 
-  const isUnavailable = (error: string) => /ACCOUNT_USAGE|'SNOWFLAKE'|Unsupported feature/i.test(error);
+  const isUnavailable = (error: string) => /'SNOWFLAKE\b.* does not exist|Unsupported feature/i.test(error);
   return [
     {
       name: "clone production's table, and redefine its view",
@@ -109,6 +111,14 @@ export function snowflakeForms(
           create stream ${ansiName(stream)} on table ${ORDERS}`);
         expectResult(await countTableRows(warehouse, 'sandbox', dynamic), ORDER_COUNT);
         expectResult(await countTableRows(warehouse, 'sandbox', stream), 0);
+      },
+    },
+    {
+      name: "read a task's failure",
+      isUnavailable,
+      async run() {
+        await queryTaskFailure(session, [ansiName(scratch('TASK'))], signal);
+        await queryFailedStatement(session, RECENT_QUERIES, { query_id: '', error: '' }, signal);
       },
     },
     {

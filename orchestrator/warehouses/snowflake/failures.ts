@@ -13,6 +13,7 @@ import type { StoreContext } from '../../store/transaction.js';
 import { snowflakeSettings } from './account.js';
 import { endTime, type Execution, hasFailed, queryDynamicUpstream } from './history.js';
 import { isRetryable, retry } from './retries.js';
+import { describeTaskRun } from './task-run.js';
 import { formatError, triage } from './triage.js';
 import { findOwningPipeline, type ListedObject } from './watched.js';
 
@@ -56,8 +57,12 @@ export async function reportExecutions(
         ? recoveredConclusion(execution)
         : await concludeFailure(watch, session, execution, window);
       const upstream = failedBefore(execution, window.executions);
+      const trigger = toTrigger(execution, pipeline);
+      // The query history is slow to read, so not for a repeat of a failure.
+      if (!conclusion && recent.find((each) => each.node === execution.node && each.message === execution.message) === execution)
+        trigger.invocation.task_run = await describeTaskRun(session, execution, window.objects, signal);
       await dispatcherApi.accept({
-        ...toTrigger(execution, pipeline),
+        ...trigger,
         failures: [{ node: execution.node, error: formatError(execution), upstream }],
         conclusion,
         alert: hasRecovered(execution) ? undefined : suspensionAlert(execution, window.objects),

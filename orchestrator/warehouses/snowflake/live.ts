@@ -2,6 +2,7 @@
 import { HOUR_MS } from '../../../lib/util/time.js';
 import { expectResult, type Form, runForms } from '../../../lib/warehouses/forms.js';
 import { DISPATCHER_KEY, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
+import { queryFailedStatement } from '../../../lib/warehouses/snowflake/failed-statement.js';
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { listExpiredSandboxes, sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
@@ -11,6 +12,7 @@ import { hasKey, logIn, snowflakeSettings } from './account.js';
 import { type ExecutionKind, queryClock, queryDynamicUpstream, queryExecutions } from './history.js';
 import { RequestRows } from './requests.js';
 import { sweepAsDispatcher } from './sweeper.js';
+import { recentQueries } from './task-run.js';
 import { listObjects } from './watched.js';
 
 const KINDS: ExecutionKind[] = ['task', 'dynamic table'];
@@ -75,6 +77,10 @@ function listForms(session: Session, { config, env }: Deployment, signal: AbortS
       { name: `list ${kind}s`, run: () => listObjects(session, config, kind, signal) },
       { name: `read the history of ${kind}s`, run: () => readHistory(kind) },
     ]),
+    {
+ name: "find a procedure's failing statement",
+ run: () => queryFailedStatement(session, recentQueries(Date.now()), { query_id: '', error: '' }, signal),
+ },
     { name: 'read the graph of dynamic tables', run: () => queryDynamicUpstream(session, signal) },
     ...(hasKey(REPAIR_KEY, env) ? [{ name: 'drop an expired sandbox', run: sweep }] : []),
   ];

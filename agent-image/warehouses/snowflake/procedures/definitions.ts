@@ -70,9 +70,15 @@ export function signature({ name, parameters }: Definition): string {
   return `${exactName(name.database, name.schema, name.name)}(${types.join(', ')})`;
 }
 
+/** A call of a procedure that is not built in. */
+export function isCallAt(tokens: Token[], at: number): boolean {
+  const name = is(tokens[at], 'call') && nameAt(tokens, at + 1);
+  return !!name && is(tokens[name.next], '(') && !name.parts[0]?.startsWith('SYSTEM$');
+}
+
 export function readCall(tokens: Token[]): Call | undefined {
-  const name = is(tokens[0], 'call') ? nameAt(tokens, 1) : undefined;
-  if (!name || !is(tokens[name.next], '(') || /^SYSTEM\$/.test(name.parts[0] ?? '')) return undefined;
+  const name = isCallAt(tokens, 0) && nameAt(tokens, 1);
+  if (!name) return undefined;
   const close = findClosingBracket(tokens, name.next);
   const [into, colon, variable, ...rest] = tokens.slice(close + 1);
   if (into && !(is(into, 'into') && is(colon, ':') && rest.length === 0)) return undefined;

@@ -96,12 +96,21 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
     frame.variables.set(storedName(tokens[0]?.text ?? ''), sql, does === 'declare' ? type : undefined);
   }
 
+  function runBody(frame: Frame, body: BodyStatement[]): void {
+    for (const statement of body) {
+      const { does, tokens } = statement;
+      if (does === 'run') run(frame, tokens);
+      else add(frame, sourceText(frame.text, tokens), false, tokens[0]);
+      if (does === 'declare' || does === 'assign') assign(frame, statement);
+    }
+  }
+
   function enter(caller: Frame, call: Call): void {
     const types = call.args.map(({ tokens }) => caller.variables.findFamily(tokens));
     const definition = findDefinition(definitions, resolveRelation(call.parts, caller.namespace), call, types);
     called.add(definition);
     current = definition;
-    const body = readBody(definition, caller);
+    const body = withSubject(definition, () => readBody(definition, caller));
     // All that an owner's rights procedure calls has its owner's rights too, and finds names in its own schema.
     const hasOwnersRights = caller.hasOwnersRights || !definition.hasCallersRights;
     const frame: Frame = {
@@ -113,24 +122,17 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
       hasOwnersRights,
     };
     add(frame, definition.header.map(({ text }) => text).join(' '), false);
-    for (const statement of body) {
-      const { does, tokens } = statement;
-      if (does === 'run') run(frame, tokens);
-      else add(frame, sourceText(frame.text, tokens), false, tokens[0]);
-      if (does === 'declare' || does === 'assign') assign(frame, statement);
-    }
+    runBody(frame, body);
     if (!hasOwnersRights) caller.namespace = frame.namespace;
     if (call.into) caller.variables.set(call.into, undefined);
     current = caller.definition;
   }
 
-  const top: Frame = { text: '', variables: new Variables(), namespace, hasOwnersRights: false };
+  const top: Frame = { text: '', variables: new Variables(describe(undefined)), namespace, hasOwnersRights: false };
   try {
     for (const text of script) {
       top.text = text;
-      const tokens = codeTokens(text, 'snowflake');
-      if (/^(begin|start|commit)( (transaction|work))?$/i.test(text.replace(/\s+/g, ' '))) add(top, text, false);
-      else run(top, tokens);
+      runBody(top, withSubject(undefined, () => readPlainBody(text)));
     }
     return { statements, called: [...called] };
   } catch (error) {
@@ -139,10 +141,20 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
   }
 }
 
-const describe = (definition?: Definition) => `the procedure ${Object.values(definition?.name ?? {}).join('.')}`;
+function describe(definition: Definition | undefined): string {
+  return definition ? `the procedure ${Object.values(definition.name).join('.')}` : 'its own body';
+}
+
+/** `read` throws what a body does, such as "uses IF". */
+function withSubject<T>(definition: Definition | undefined, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof NotPlain ? new NotPlain(`${describe(definition)} ${error.message}`) : error;
+  }
+}
 
 function readBody(definition: Definition, caller: Frame): BodyStatement[] {
-  try {
     if (definition.language !== 'sql') throw new NotPlain(`has LANGUAGE ${definition.language.toUpperCase()}`);
     if (definition.parameters.some(({ isOutput }) => isOutput)) throw new NotPlain('has an output argument');
     if (definition.header.some((token, at, all) => is(token, 'strict') || (is(token, 'returns') && is(all[at + 1], 'null'))))
@@ -150,20 +162,17 @@ function readBody(definition: Definition, caller: Frame): BodyStatement[] {
     for (let frame: Frame | undefined = caller; frame; frame = frame.caller)
       if (frame.definition === definition) throw new NotPlain('calls itself');
     return readPlainBody(definition.body.text);
-  } catch (error) {
-    throw error instanceof NotPlain ? new NotPlain(`${describe(definition)} ${error.message}`) : error;
-  }
 }
 
-function bindArguments({ name, parameters }: Definition, { args }: Call, caller: Frame): Variables {
-  const variables = new Variables(Object.values(name).join('.'));
-  for (const [at, parameter] of parameters.entries()) {
+function bindArguments(definition: Definition, { args }: Call, caller: Frame): Variables {
+  const variables = new Variables(describe(definition));
+  for (const [at, parameter] of definition.parameters.entries()) {
     const given = args.find((arg, index) => (arg.name ? arg.name === parameter.name : index === at));
     const fill = () => given && caller.variables.fill(caller.text, given.tokens, { isExpression: true });
     const sql = given ? unlessNotPlain(fill) : parameter.default;
     // A query's names belong to the caller's schema.
     const isQuery = codeTokens(sql ?? '', 'snowflake').some((token) => is(token, 'select'));
-    if (isQuery) throw new NotPlain(`it passes a query's result to the procedure ${Object.values(name).join('.')}`);
+    if (isQuery) throw new NotPlain(`it passes a query's result to ${describe(definition)}`);
     variables.set(parameter.name, sql, parameter.type);
   }
   return variables;

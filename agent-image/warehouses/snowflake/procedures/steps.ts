@@ -67,7 +67,7 @@ export function callSteps(caller: Caller, expansion: Expansion, home: Namespace)
     const notRun = part.notRun + (part === parts.at(-1) && !refusal ? rest : '');
     add(
       table ?? 'query',
-      { file: frame.definition?.file, script, notRun, ...findQuery(script, own, scratch), replacesRows: deletesAll },
+      { file: frame.definition?.file, script, notRun, ...findQuery(script, own, scratch), replacesRows: deletesAll, scratch },
       {
         place: frame.definition && { procedure: frame.definition.index, first: Math.min(...positions), last: Math.max(...positions) },
         deletesFirst: emptied.has(table) && own.every(({ kind }) => kind !== 'create'),

@@ -16,8 +16,8 @@ const RUN_TIME_VALUE = /^(sqlrowcount|sql(not)?found|sqlid|activity_count|last_q
 export class Variables {
   private readonly byName = new Map<string, Variable>();
 
-  /** `procedure` is for messages. */
-  constructor(private readonly procedure = '') {}
+  /** `subject` starts a message. */
+  constructor(private readonly subject: string) {}
 
   /** `sql` has no variables left in it. With no `type`, the variable keeps the one that it has. */
   set(name: string, sql: string | undefined, type = this.byName.get(name)?.type): void {
@@ -64,7 +64,7 @@ export class Variables {
   }
 
   private unknown({ text }: Token): NotPlain {
-    return new NotPlain(`the procedure ${this.procedure} uses ${text}, whose value is known only when it runs`);
+    return new NotPlain(`${this.subject} uses ${text}, whose value is known only when it runs`);
   }
 }
 

@@ -4,10 +4,14 @@ import type { RollbackStep } from '../../../../lib/contracts/proof.js';
 import { exactName } from '../../../../lib/warehouses/snowflake/names.js';
 import { shellQuote } from '../../../../lib/util/text.js';
 import type { Graph, Node } from '../../../pipelines/graph.js';
-import { formatNames } from '../../../proof/rollback-steps.js';
+import { formatNames, withPurpose } from '../../../proof/rollback-steps.js';
 import type { RollbackContext } from '../../../workspace.js';
 import type { Namespace } from '../sql/references.js';
+import { findChangedDefinitions } from './procedures.js';
 import { isDynamic, redefines } from './restore-plan.js';
+
+const TASK_NOTE = "Suspend a task graph's root first, and resume its tasks afterwards: a replaced task starts suspended.";
+const PROCEDURE_NOTE = 'Use the role that owns it: CREATE OR REPLACE PROCEDURE drops its grants unless it has COPY GRANTS.';
 
 export function recomputeSteps(
   { database, schema }: Namespace,
@@ -31,15 +35,26 @@ export function recomputeSteps(
   };
 
   const tasks = before.nodes.filter(({ task }) => task);
-  const edited = tasks
-    .filter(({ id, fingerprint }) => after.get(id)?.fingerprint !== fingerprint)
-    .flatMap(({ file }) => file ?? []);
+  const redefined = findChangedDefinitions(after, before);
+  const edited = [
+    ...tasks.filter(({ id, fingerprint, calls }) => !calls && after.get(id)?.fingerprint !== fingerprint),
+    ...redefined.filter(({ procedure }) => !procedure),
+  ].flatMap(({ file }) => file ?? []);
+  /** Each file runs whole, so one that also defines tasks replaces those. */
+  const procedureStep = (introduce: (names: string) => string, changed: typeof redefined) => {
+    const procedures = changed.filter(({ procedure }) => procedure);
+    const files = procedures.map(({ file }) => file);
+    const hasTasks = tasks.some((node) => files.includes(ownFile(node) ?? ''));
+    const note = hasTasks ? TASK_NOTE : 'A task that calls it need not be suspended.';
+    const names = formatNames(procedures.flatMap(({ procedure }) => procedure?.replaceAll('"', '') ?? []));
+    return step(`${introduce(names)} ${PROCEDURE_NOTE} ${note}${warning(files)}`, files.map(runFile));
+  };
   const added = after.nodes.flatMap((node) =>
     node.task && !isDynamic(node) && !tasks.some(({ task }) => task === node.task) ? node.task : [],
   );
-  const files = stale.flatMap(({ task, file }) => (!task && file && !edited.includes(file) ? file : []));
+  const files = stale.flatMap((node) => (!node.task && ownFile(node)) || []).filter((file) => !edited.includes(file));
   const runs = stale.flatMap((node) => {
-    if (!node.task) return node.file && files.includes(node.file) ? runFile(node.file) : [];
+    if (!node.task) return files.filter((file) => file === ownFile(node)).map(runFile);
     return runSql(
       isDynamic(node)
         ? `alter dynamic table ${taskName(node.task)} refresh`
@@ -50,8 +65,10 @@ export function recomputeSteps(
     ? ' EXECUTE TASK runs the whole graph from its root, and skips suspended tasks.'
     : '';
   return [
+    ...withPurpose('prepare', procedureStep((names) => `Merging does not change the procedure ${names}: deploy it afterwards, from the project's folder.`, findChangedDefinitions(before, after))),
+    ...procedureStep((names) => `Redeploy the old procedure ${names} from the project's folder.`, redefined),
     ...step(
-      `Redeploy the old definitions from the project's folder. Suspend a task graph's root first, and resume its tasks afterwards: a replaced task starts suspended.${warning(edited)}`,
+      `Redeploy the old definitions from the project's folder. ${TASK_NOTE}${warning(edited)}`,
       [...added.map((task) => runSql(`drop task if exists ${taskName(task)}`)), ...edited.map(runFile)],
     ),
     ...step(
@@ -60,6 +77,11 @@ export function recomputeSteps(
       runs.filter((run, at) => runs.lastIndexOf(run) === at),
     ),
   ];
+}
+
+/** The file of a task or a script itself, and not of a procedure that it calls. */
+function ownFile({ calls, file }: Node): string | undefined {
+  return calls?.definitions[0]?.file ?? file;
 }
 
 /** EXECUTE TASK refuses a child task. */

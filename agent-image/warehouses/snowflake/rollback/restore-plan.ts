@@ -37,8 +37,8 @@ export function planRestore(graph: Graph, production: StoredTable[], built: Stor
   return why.length > 0 ? { by: 'clone', was, now, why: why.join('; ') } : { by: 'time travel', was, now };
 }
 
-export function isDynamic({ materialization, task, frame = '' }: Node): boolean {
-  return materialization === 'dynamic_table' || (task !== undefined && frame.includes(' dynamic table '));
+export function isDynamic({ materialization, task, calls, frame = '' }: Node): boolean {
+  return materialization === 'dynamic_table' || (task !== undefined && !calls && frame.includes(' dynamic table '));
 }
 
 /** Its file holds a CREATE OR REPLACE TABLE that the sandbox leaves out, and a deployment would run. */
@@ -50,7 +50,8 @@ export function redefines({ frame = '' }: Node, table?: { name: string }): boole
   );
 }
 
-function writesRows({ materialization = '', frame = '' }: Node): boolean {
+function writesRows({ materialization = '', frame = '', calls }: Node): boolean {
+  if (calls?.deletesFirst) return true;
   return /^(incremental|snapshot)$/.test(materialization) || frame.startsWith('insert overwrite ');
 }
 
