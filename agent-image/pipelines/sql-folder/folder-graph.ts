@@ -32,6 +32,8 @@ export interface FolderStep {
   /** Why the sandbox cannot run it, and the names in its code that may be tables. */
   refusal?: string;
   mayRead?: string[];
+  /** The steps that define the functions that it calls, and the tables that those functions read. */
+  functions?: { steps: string[]; reads: string[][] };
 }
 
 interface Folder {
@@ -136,19 +138,22 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     }));
     return [node, ...others];
   });
-  const all = [...sources.values(), ...nodes];
-  for (const { id, mayRead } of scripts) {
-    const writers = mayRead?.flatMap((name) => writersByTable.get(tableKey(toRelation(name.split('.')))) ?? []);
-    if (writers?.length) addParents(all, id, writers);
+  for (const { id, functions, mayRead = [] } of scripts) {
+    const reads = [...(functions?.reads ?? []), ...mayRead.map((name) => name.split('.'))];
+    const writers = reads.flatMap((parts) => writersByTable.get(tableKey(toRelation(parts))) ?? []);
+    if (functions ?? writers.length > 0)
+      runAfter(nodes, id, [...(functions?.steps ?? []), ...writers.map((writer) => writer.id)]);
   }
-  return withFileOrder(all);
+  return withFileOrder([...sources.values(), ...nodes]);
 }
 
-/** Leaves out those that would make a cycle. */
-function addParents(nodes: Node[], id: string, parents: { id: string }[]): void {
-  const graph = new Graph(nodes);
-  const later = graph.downstream(nodes.filter((node) => node.id === id)).map((node) => node.id);
-  graph.get(id)?.parents.push(...parents.map((parent) => parent.id).filter((parent) => !later.includes(parent)));
+/** Leaves out the steps that themselves come after this one. */
+function runAfter(nodes: Node[], id: string, steps: string[]): void {
+  const node = nodes.find((each) => each.id === id);
+  const added = new Set(steps.filter((step) => !node?.parents.includes(step)));
+  if (!node || added.size === 0) return;
+  for (const later of new Graph(nodes).downstream([node])) added.delete(later.id);
+  node.parents.push(...added);
 }
 
 function inOrder(steps: FolderStep[]): FolderStep[] {

@@ -45,12 +45,14 @@ export async function buildReached(workspace: Workspace, named: string | undefin
   if (names.length === 0) return pipeline.build(base);
   const { select, exclude } = toReplayableSelection(job.spec.failure);
   const parsed = await (((select || exclude) && pipeline.list) || pipeline.parse)(base);
-  const failed = names.flatMap((name) => parsed.graph.find(name) ?? []);
+  const found = names.flatMap((name) => parsed.graph.find(name) ?? []);
+  const callers = found.flatMap(({ calls }) => calls?.caller ?? []);
+  const failed = [...found, ...parsed.graph.nodes.filter(({ calls }) => calls && callers.includes(calls.caller))];
   // No build would run a task that is in no file.
   const isTask = pipeline.kind === 'sql' && !parsed.fatal && names.every((name) => /^[^/]+\.[^/]+\.[^/]+$/.test(name));
   if (failed.length === 0 && isTask) return { ...parsed, isPartial: true };
   const region = (await findRegion(workspace, parsed.graph, failed)).filter((node) => isSelected(parsed, node));
-  if (region.length === 0 || parsed.fatal) return pipeline.build(base);
+  if (region.length === 0 || found.length < names.length || parsed.fatal) return pipeline.build(base);
   const build = await buildPart(pipeline, base, region);
   if (build) return { ...build, selected: parsed.selected };
   await resetSandbox(warehouse);

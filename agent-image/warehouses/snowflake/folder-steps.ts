@@ -1,15 +1,16 @@
 // A Snowflake file can define tasks and dynamic tables, which production runs later. Each becomes a step, or a chain
 // of steps if it calls procedures.
 import type { FolderStep } from '../../pipelines/sql-folder/folder-graph.js';
-import { outermost } from '../../sql/names.js';
 import { readStatements, type Statement, type TableName } from '../../sql/statements/index.js';
 import { readProcedure } from '../../sql/statements/procedures.js';
 import { startsStatement } from '../../sql/statements/split.js';
 import { codeTokens, is, sourceText, type Token, tokenSpan } from '../../sql/tokens.js';
+import { listFolderFunctions, withFunctionInputs } from './folder-functions.js';
 import { define, type Definition, isCallAt } from './procedures/definitions.js';
 import { expandCalls } from './procedures/expand.js';
 import { type Caller, callSteps } from './procedures/steps.js';
 import { Script } from './script.js';
+import { findQueryKeyword } from './sql/options.js';
 import { planStatement } from './sql/plan.js';
 import { type Namespace, resolveRelation, schemaAfterUse, toReference } from './sql/references.js';
 import { unwrapBlock } from './sql/statements.js';
@@ -25,12 +26,13 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
   const scripts = [...files].map(([file, text]) => ({ file, text, all: readFile(file, text, home) }));
   const isScheduled = scripts.some(({ all }) => all.some(isScheduledStatement));
   const definitions = scripts.flatMap(({ all }) => all.flatMap(({ definition }) => definition ?? []));
+  const functions = listFolderFunctions([...files.values()], home);
   const called = new Set<Definition>();
 
   function expand(caller: Caller, statements: string[], namespace: Namespace): FolderStep[] {
     const expansion = expandCalls(statements, namespace, definitions);
     for (const definition of expansion.called) called.add(definition);
-    return callSteps(caller, expansion, home);
+    return callSteps(caller, expansion, new Script(home, home, false, functions));
   }
 
   function scheduledSteps(file: string, text: string, statement: FileStatement): FolderStep[] {
@@ -39,11 +41,11 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
     // A task's body finds names in the task's own schema.
     const namespace = task?.namespace ?? statement.namespace;
     const body = (statement.task?.body ?? [statement]).map((each) => sourceText(text, each.tokens));
-    const span = statement.task?.header ?? tokenSpan(tokens.slice(0, outermost(tokens, 0, 'as')));
+    const span = statement.task?.header ?? tokenSpan(tokens.slice(0, findQueryKeyword(tokens, 0)));
     const header = text.slice(span.start, span.end);
     const named = (name: string) => ({ id: `${file}#${name}`, file, task: name, after: task?.after });
     if (task && body.some(hasCall)) return expand({ ...named(task.name), header, code }, body, namespace);
-    const script = new Script(home, namespace, false);
+    const script = new Script(home, namespace, false, functions);
     for (const sql of body) script.add(sql);
     return [{ ...named(task?.name ?? script.firstWritten), ...script.take(header) }];
   }
@@ -61,14 +63,15 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
     return { file, steps, own: own.filter(({ definition }) => definition ?? !runsCalls) };
   });
 
-  return expanded.flatMap(({ file, steps, own }) => {
-    const script = new Script(home, home, isScheduled);
+  const folder = expanded.flatMap(({ file, steps, own }) => {
+    const script = new Script(home, home, isScheduled, functions);
     const calls = own.filter(({ sql }) => isCall(sql));
     // A procedure that is called belongs to its callers' steps.
     for (const each of own) if (!calls.includes(each) && !(each.definition && called.has(each.definition))) script.add(each.sql);
     const step = script.take(calls.map(({ sql }) => sql).join(';'));
     return step.script || step.notRun ? [{ id: file, file, ...step }, ...steps] : steps;
   });
+  return withFunctionInputs(folder, home);
 }
 
 function readFile(file: string, text: string, home: Namespace): FileStatement[] {

@@ -96,6 +96,7 @@ export function snowflakeForms(
           `describe table ${staged}`,
           `merge into ${table} as t using ${staged} as s on s.id = t.id when not matched then insert (id) values (s.id)`,
           `drop view if exists ${staged} cascade`,
+          `show grants on table ${table}`,
           `show objects in ${exactName(home.database, home.schema)} limit 10000`,
         );
         expectResult(listed.filter((row) => row.includes(scratch('MODEL').name)).length, 1);
@@ -111,6 +112,16 @@ export function snowflakeForms(
           create stream ${ansiName(stream)} on table ${ORDERS}`);
         expectResult(await countTableRows(warehouse, 'sandbox', dynamic), ORDER_COUNT);
         expectResult(await countTableRows(warehouse, 'sandbox', stream), 0);
+      },
+    },
+    {
+      name: 'define a function, and call it from a view',
+      async run() {
+        await seed();
+        const [twice, view] = [ansiName(scratch('TWICE')), scratch('DOUBLED')];
+        await warehouse.run(`create function ${twice}(n int) returns int as 'n * 2';
+          create view ${ansiName(view)} as select id from ${ORDERS} where ${twice}(id) = 2`);
+        expectResult(await countTableRows(warehouse, 'sandbox', view), 1);
       },
     },
     {

@@ -21,6 +21,7 @@ export class Script {
     private readonly home: Namespace,
     public namespace: Namespace,
     private readonly keepsTables: boolean,
+    private readonly functions: Set<string>,
   ) {}
 
   add(text: string): void {
@@ -36,6 +37,12 @@ export class Script {
         const names = [
           ...plan.writes.map((name) => [name, this.namespace] as const),
           ...plan.reads.map((name) => [name, readsFrom] as const),
+          ...plan.calls
+            .filter(
+              ({ parts }) =>
+                parts.length === 2 || this.functions.has(ansiName(resolveRelation(parts, readsFrom))),
+            )
+            .map((name) => [name, readsFrom] as const),
         ].filter(
           ([, { database, schema }]) => database !== this.home.database || schema !== this.home.schema,
         );

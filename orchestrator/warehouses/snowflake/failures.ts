@@ -13,6 +13,8 @@ import type { StoreContext } from '../../store/transaction.js';
 import { snowflakeSettings } from './account.js';
 import { endTime, type Execution, hasFailed, queryDynamicUpstream } from './history.js';
 import { isRetryable, retry } from './retries.js';
+import { isSuspendedTable, resumeTable, tableSuspension, taskSuspension, withResume } from './suspensions.js';
+import { findGraphRoot } from './task-graphs.js';
 import { describeTaskRun } from './task-run.js';
 import { formatError, triage } from './triage.js';
 import { findOwningPipeline, type ListedObject } from './watched.js';
@@ -59,13 +61,14 @@ export async function reportExecutions(
       const upstream = failedBefore(execution, window.executions);
       const trigger = toTrigger(execution, pipeline);
       // The query history is slow to read, so not for a repeat of a failure.
-      if (!conclusion && recent.find((each) => each.node === execution.node && each.message === execution.message) === execution)
+      const first = recent.find(({ node, message }) => node === execution.node && message === execution.message);
+      if (!conclusion && first === execution)
         trigger.invocation.task_run = await describeTaskRun(session, execution, window.objects, signal);
       await dispatcherApi.accept({
         ...trigger,
         failures: [{ node: execution.node, error: formatError(execution), upstream }],
         conclusion,
-        alert: hasRecovered(execution) ? undefined : suspensionAlert(execution, window.objects),
+        alert: hasRecovered(execution) ? undefined : await suspensionAlert(session, execution, window),
       });
       failing.set(nodeName(execution.node), pipeline);
     } else if (execution === lastSuccess.get(execution.node) && failing.delete(nodeName(execution.node))) {
@@ -89,7 +92,7 @@ export async function reportExecutions(
     await dispatcherApi.accept({
       ...toTrigger(table, pipeline),
       failures: [cause ? { ...failure, upstream, is_victim: true } : failure],
-      conclusion: cause ? undefined : upstreamConclusion(table, upstream),
+      conclusion: cause ? undefined : upstreamConclusion(table, upstream, window.objects),
     });
   }
 }
@@ -130,10 +133,6 @@ function failedBefore(execution: Execution, all: Execution[]): string[] {
     .map(({ node }) => node);
 }
 
-function findRoot({ root_task_id }: Execution, objects: ListedObject[]): string | undefined {
-  return objects.find(({ id }) => id && id === root_task_id)?.node;
-}
-
 async function concludeFailure(
   { config, stores }: WatchContext,
   session: Session,
@@ -142,11 +141,12 @@ async function concludeFailure(
 ): Promise<Conclusion | undefined> {
   const object = objects.find(({ node }) => node === failed.node);
   const conclusion = triage(failed, object);
-  const root = findRoot(failed, objects);
-  if (conclusion?.outcome !== 'retry' || !root) return conclusion;
+  if (conclusion && isSuspendedTable(failed.node, objects)) return withResume(conclusion, failed);
+  const root = conclusion?.outcome === 'retry' && (await findGraphRoot(session, failed, objects));
+  if (!conclusion || !root) return conclusion;
   const limit = snowflakeSettings(config).task_retries;
   if (limit === 0 || !isRetryable(failed, executions))
-    return { ...conclusion, command: `EXECUTE TASK ${root} RETRY LAST;` };
+    return { ...conclusion, command: `EXECUTE ${root.kind} ${root.name} RETRY LAST;` };
   const done = await retry(session, stores, { root, failed, limit });
   return { ...conclusion, next_step: `${done} Its next success closes this incident.` };
 }
@@ -160,21 +160,25 @@ function recoveredConclusion({ node }: Execution): Conclusion {
   };
 }
 
-function upstreamConclusion({ node }: Execution, upstream: string[]): Conclusion {
+function upstreamConclusion({ node }: Execution, upstream: string[], objects: ListedObject[]): Conclusion {
+  const suspended = upstream.findLast((each) => isSuspendedTable(each, objects));
+  const resume = suspended ? ` ${suspended} is suspended. Once it is fixed: ${resumeTable(suspended)}` : '';
   return {
     outcome: 'escalate',
     title: `${node} waits for an upstream dynamic table`,
     root_cause: 'The table that failed is in no pipeline, or failed before midwatch was watching.',
-    next_step: `Read the refresh history of what it reads: ${upstream.slice(0, 20).join(', ') || 'its inputs'}.`,
+    next_step: `Read the refresh history of what it reads: ${upstream.slice(0, 20).join(', ') || 'its inputs'}.${resume}`,
   };
 }
 
-/** It comes after many failures, long after the incident opened. No fix works until someone resumes the task. */
-function suspensionAlert(execution: Execution, objects: ListedObject[]): Trigger['alert'] {
-  if (execution.state !== 'FAILED_AND_AUTO_SUSPENDED') return undefined;
-  const root = findRoot(execution, objects) ?? execution.node;
-  return {
-    title: `Snowflake has suspended ${root}`,
-    text: `${execution.node} failed too many times in a row, so it no longer runs. Once it is fixed: ALTER TASK ${root} RESUME;`,
-  };
+async function suspensionAlert(
+  session: Session,
+  failed: Execution,
+  { executions, objects }: HistoryWindow,
+): Promise<Trigger['alert']> {
+  if (failed.state === 'FAILED_AND_AUTO_SUSPENDED')
+    return taskSuspension(failed, await findGraphRoot(session, failed, objects));
+  if (!isSuspendedTable(failed.node, objects)) return undefined;
+  const last = executions.findLast((each) => each.node === failed.node && hasFailed(each));
+  return last === failed ? tableSuspension(failed) : undefined;
 }

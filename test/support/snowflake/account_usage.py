@@ -40,7 +40,7 @@ def query_history(session, _):
     header = """QUERY_ID, QUERY_TEXT, DATABASE_NAME, SCHEMA_NAME, QUERY_TYPE, USER_NAME, ROLE_NAME, QUERY_TAG,
         EXECUTION_STATUS, START_TIME timestamptz, QUERY_PARAMETERIZED_HASH, SESSION_ID bigint, WAREHOUSE_SIZE,
         EXECUTION_TIME bigint, BYTES_SCANNED bigint, PARTITIONS_SCANNED bigint, PARTITIONS_TOTAL bigint,
-        BYTES_SPILLED_TO_LOCAL_STORAGE bigint, BYTES_SPILLED_TO_REMOTE_STORAGE bigint"""
+        BYTES_SPILLED_TO_LOCAL_STORAGE bigint, BYTES_SPILLED_TO_REMOTE_STORAGE bigint, ERROR_MESSAGE"""
     return table_of(header, history(session, "START_TIME", query_tag="", execution_status="SUCCESS"))
 
 
@@ -54,8 +54,8 @@ def query_attribution_history(session, _):
 
 def runs_of(session, kind, time_column):
     rows = history(session, time_column, ("USAGE_VIEWER",))
-    runs = [(row["QUERY_ID"], *row[kind].split("."), row[time_column]) for row in rows if kind in row]
-    return table_of(f"QUERY_ID, DATABASE_NAME, SCHEMA_NAME, NAME, {time_column} timestamptz", runs)
+    runs = [(row["QUERY_ID"], *row[kind].split("."), row[time_column], row.get("STATE"), row.get("ERROR_MESSAGE")) for row in rows if kind in row]
+    return table_of(f"QUERY_ID, DATABASE_NAME, SCHEMA_NAME, NAME, {time_column} timestamptz, STATE, ERROR_MESSAGE", runs)
 
 
 @hooks.system_view("ACCOUNT_USAGE.TASK_HISTORY")

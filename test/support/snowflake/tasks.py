@@ -1,17 +1,19 @@
 """Tasks, and the histories of tasks and dynamic tables. Nothing runs on a schedule: a test records each run."""
 
+import contextlib
 import datetime
 import json
 import re
 import uuid
 
 from . import access, errors, hooks, objects, text
-from .catalog import Object, now
+from .catalog import Object, ids, now
 from .listings import visible
 from .results import EPOCH, status, table_of
+from .session import Call
 
 TASK_COLUMNS = """QUERY_ID, NAME, DATABASE_NAME, SCHEMA_NAME, QUERY_TEXT, STATE, ERROR_CODE bigint, ERROR_MESSAGE,
-    SCHEDULED_TIME timestamptz, COMPLETED_TIME timestamptz, ROOT_TASK_ID, RUN_ID bigint, GRAPH_RUN_GROUP_ID, ATTEMPT_NUMBER bigint"""
+    SCHEDULED_TIME timestamptz, COMPLETED_TIME timestamptz, ROOT_TASK_ID, GRAPH_ID, RUN_ID bigint, GRAPH_RUN_GROUP_ID, ATTEMPT_NUMBER bigint"""
 REFRESH_COLUMNS = """NAME, SCHEMA_NAME, DATABASE_NAME, STATE, STATE_CODE, STATE_MESSAGE, QUERY_ID,
     DATA_TIMESTAMP timestamptz, REFRESH_END_TIME timestamptz, QUALIFIED_NAME"""
 RUNS = {}  # (task or dynamic table, graph run, attempt) to the run
@@ -23,6 +25,11 @@ def time_of(ms):
 
 def root_of(task):
     return root_of(task.props["after"]) if task.props.get("after") else task
+
+
+def graph_ids(task):
+    graph = root_of(task).props.get("graph")
+    return (None, f"graph-{graph.id}") if graph else (f"task-{root_of(task).id}", None)
 
 
 @hooks.statement(rf"{objects.CREATE}task {objects.NAMED}(?P<rest>.*)")
@@ -74,6 +81,37 @@ def execute_task(call, match):
     return status()
 
 
+@hooks.statement(r"standin run task (?P<name>{name})")
+def run_scheduled(call, match):
+    """For tests: runs a task as its schedule would, in a session of its own, and records how it ended."""
+    task = access.find(call.session, "TASK", match["name"])
+    session = call.session.acting_as(task.owner, task.parent)
+    session.id = next(ids)
+    body = Call(session, task.props["BODY"])
+    with contextlib.suppress(errors.SnowflakeError):
+        body.run()
+    started, ended = ((time - EPOCH) // datetime.timedelta(milliseconds=1) for time in (body.started, body.ended))
+    outcome = {"state": "FAILED", "code": body.error.code, "message": body.error.message} if body.error else {"state": "SUCCEEDED"}
+    times = {"scheduled": started, "graph_scheduled": started, "completed": ended}
+    RUNS[task, body.query_id, 1] = {"query_id": body.query_id, "graph_run": body.query_id, "attempt": 1, **times, **outcome}
+    return table_of("STATE", [[outcome["state"]]])
+
+
+@hooks.table_function("QUERY_HISTORY")
+def query_history(session, _, end_time_range_start=None, end_time_range_end=None, result_limit=100):
+    """Other users' queries need MONITOR EXECUTION. The limit applies before any WHERE, and keeps the newest."""
+    if end_time_range_start and end_time_range_start < now() - datetime.timedelta(days=7):
+        raise errors.SnowflakeError("002003", "22023", "Cannot retrieve data from more than 7 days ago.")
+    sees_all = access.has(session, session.account, "MONITOR EXECUTION")
+    calls = [each for each in session.account.log if sees_all or each.user == session.user.name]
+    rows = [
+        (each.query_id, each.session.id, each.sql, each.error and each.error.message, each.started)
+        for each in calls
+        if (end_time_range_start or EPOCH) <= each.ended <= (end_time_range_end or now())
+    ]
+    return table_of("QUERY_ID, SESSION_ID bigint, QUERY_TEXT, ERROR_MESSAGE, START_TIME timestamptz", rows[-result_limit:])
+
+
 @hooks.statement(r"show tasks(?: in (?:account|(?P<kind>database|schema) (?P<name>{name})))?(?: limit (?P<limit>\d+))?")
 def show_tasks(call, match):
     session = call.session
@@ -96,6 +134,9 @@ def record(call, match):
             found = Object("TASK", path[-1], schema, call.session.role, BODY="select 1", state="started").attach()
             found.grants = {(p, role): now() for kind, p, role in schema.parent.future if kind == "TASK"}
         RUNS[found, run["graph_run"], run["attempt"]] = {"query_id": str(uuid.uuid4()), **run}
+        states = [each["state"] for (table, *_), each in RUNS.items() if table is found]
+        if run["is_refresh"] and states[-5:] == ["FAILED"] * 5:
+            found.props["is_suspended"] = True
     return status()
 
 
@@ -124,7 +165,7 @@ def task_history(session, _, scheduled_time_range_start=None, scheduled_time_ran
         (
             run["query_id"], task.name, *(task.path[:2] if task.parent in usable else (None, None)),
             run.get("sql") or task.props["BODY"], run["state"], run.get("code"), run.get("message"),
-            time_of(run["scheduled"]), time_of(run["completed"]), f"task-{root_of(task).id}",
+            time_of(run["scheduled"]), time_of(run["completed"]), *graph_ids(task),
             run["graph_scheduled"], run["graph_run"], run["attempt"],
         )
         for task, run in runs

@@ -5,8 +5,7 @@ import { replaceReads } from '../../../pipelines/inline.js';
 import type { FolderStep } from '../../../pipelines/sql-folder/folder-graph.js';
 import { readStatements, type Statement } from '../../../sql/statements/index.js';
 import { is, splice } from '../../../sql/tokens.js';
-import { normalize, Script } from '../script.js';
-import type { Namespace } from '../sql/references.js';
+import { normalize, type Script } from '../script.js';
 import { type Definition, signature } from './definitions.js';
 import type { Expansion, Frame } from './expand.js';
 
@@ -33,9 +32,9 @@ const deletesRows = ({ kind }: Statement) => kind === 'delete' || kind === 'trun
 const prepares = (statement: Statement) =>
   deletesRows(statement) || statement.kind === 'drop' || statement.writes[0]?.how === 'define';
 
-export function callSteps(caller: Caller, expansion: Expansion, home: Namespace): FolderStep[] {
+export function callSteps(caller: Caller, expansion: Expansion, collector: Script): FolderStep[] {
   const { called, refusal } = expansion;
-  const { parts, scratch, rest } = splitIntoParts(expansion, home);
+  const { parts, scratch, rest } = splitIntoParts(expansion, collector);
   const definitions: Calls['definitions'] = [
     { file: caller.file, code: normalize(caller.code) },
     ...called.map((each) => ({ file: each.file, code: each.code, procedure: signature(each) })),
@@ -90,8 +89,7 @@ function normalizeDefinition({ header, language, body }: Definition): string {
 }
 
 /** `rest` is the code that is not run, after the last statement that is. */
-function splitIntoParts({ statements }: Expansion, home: Namespace) {
-  const script = new Script(home, home, false);
+function splitIntoParts({ statements }: Expansion, script: Script) {
   const planned = statements.map((statement) => {
     script.namespace = statement.namespace;
     if (statement.isRun) script.add(statement.sql);
