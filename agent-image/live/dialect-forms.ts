@@ -3,7 +3,7 @@ import { type Dialect, EPOCH_UNITS } from '../sandbox/dialect.js';
 import { catchSqlError, type Row, type Warehouse } from '../sandbox/warehouse.js';
 
 /** The members of a Dialect that write no SQL. */
-type Readers = 'name' | 'grammar' | 'parseName';
+type Readers = 'name' | 'grammar' | 'lacks' | 'parseName';
 
 /** One form for each member of the dialect. The type makes a new member need one. */
 export function dialectForms(warehouse: Warehouse): Form[] {
@@ -18,6 +18,8 @@ export function dialectForms(warehouse: Warehouse): Form[] {
     "(select 1 as n, cast('7' as varchar) as v union all select 2, 'x' union all select 3, null) as t";
   const expectForTexts = (value: string, ...expected: Row) =>
     expectRows(`select ${value} from ${texts} order by n`, ...expected.map((each) => [each]));
+  const expectHash = (hash: Dialect['rowHash']) =>
+ expectValues([hash(['1', '2']), hash(['2', '1'])].map((each) => bit(`${each} = ${hash(['1', '2'])}`)), '1', '0');
   const noon = "cast('2026-01-31 12:00:00' as timestamp)";
   const parseError = async (sql: string) => dialect.parseError(await catchSqlError(warehouse.query(sql)));
 
@@ -73,14 +75,19 @@ export function dialectForms(warehouse: Warehouse): Form[] {
       const rest = dialect.exceptAll(rows, 'select 1 as n', ['n']);
       return expectRows(`select n from (${rest}) as rest order by n`, ['1'], ['2']);
     },
-    rowHash() {
-      const hashes = [dialect.rowHash(['1', '2']), dialect.rowHash(['2', '1'])];
-      return expectValues(
-        hashes.map((hash) => bit(`${hash} = ${hashes[0]}`)),
-        '1',
-        '0',
-      );
+    isSameKey() {
+      const other = texts.replace(/t$/, 'u');
+      return expectRows(`select count(*) from ${texts} full join ${other} on ${dialect.isSameKey('t.v', 'u.v')}`, ['3']);
     },
+    wholeRow: () => expectRows(`select count(*) from (select distinct ${dialect.wholeRow('t')} from ${texts}) as d`, ['3']),
+    rowHash: () => expectHash(dialect.rowHash),
+    quickHash: () => expectHash(dialect.quickHash),
+    doubleType: () => expectValues([bit(`cast(1 as ${dialect.doubleType}) / 2 = 0.5`)], '1'),
+    nullTypes() {
+      const nulls = ['null', ...(dialect.nullTypes ?? []).map((type) => `cast(null as ${type})`)];
+      return expectValues(nulls, ...nulls.map(() => null));
+    },
+    tryCast: () => expectForTexts(dialect.tryCast('v', 'int'), '7', null, null),
     orNull: () => expectForTexts(dialect.orNull('cast(v as int)', ['v']), '7', null, null),
     fails: () => expectForTexts(bit(dialect.fails('cast(v as int)', ['v'])), '0', '1', '0'),
     coerced: () => expectValues([dialect.coerced("'7'", 'int')], '7'),

@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import type { NamedCheckResult } from '../../orchestrator/doctor/doctor.js';
 import { midwatch, startMidwatch } from '../support/cli.js';
 import { runSql } from '../support/pipelines.js';
+import { newProduction } from '../support/postgres-production.js';
 import { tempDir, tempRepo } from '../support/repo.js';
 import { type Snowflake, startSnowflake } from '../support/snowflake.js';
 import { applySetup } from '../support/snowflake-setup.js';
@@ -29,6 +30,15 @@ it('passes on DuckDB, once for pipelines that share a file, and leaves nothing b
   expect(result.code).toBe(0);
   expect(digest()).toBe(before);
   expect(readdirSync(TMPDIR).filter((name) => name.startsWith('midwatch'))).toEqual([]);
+});
+
+it.skipIf(!process.env.TEST_POSTGRES_URL)('passes on PostgreSQL, and leaves production as it was', async () => {
+  const production = await newProduction(['create table parcels as select 1 as id']);
+  const before = production.dump();
+  const pipelines = [{ id: 'a', repo: tempRepo({ 'one.sql': 'select 1' }).dir, warehouse: production.url }];
+  const result = await midwatch(ARGS, { cwd: tempDir({ 'midwatch.json': JSON.stringify({ version: 1, pipelines }) }) });
+  expect(findLive(result).filter(({ status }) => status !== 'warn')).toMatchObject([{ status: 'ok' }]);
+  expect(production.dump()).toBe(before);
 });
 
 it('fails when there is no warehouse to run on', async () => {

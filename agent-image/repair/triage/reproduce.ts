@@ -3,7 +3,7 @@ import { isNode, isSource } from '../../../lib/dbt/artifacts.js';
 import { selectionCaveats, toReplayableSelection } from '../../../lib/dbt/selection.js';
 import { clip, count } from '../../../lib/util/text.js';
 import type { Conclusion } from '../../agent/task.js';
-import type { Node } from '../../pipelines/graph.js';
+import type { Graph, Node } from '../../pipelines/graph.js';
 import { describeLimit } from '../../pipelines/limits.js';
 import { buildPart, regionAround } from '../../pipelines/partial.js';
 import { type Build, type Fault, faultName, isSelected, listFaults } from '../../pipelines/pipeline.js';
@@ -84,7 +84,7 @@ export function notReproduced(workspace: Workspace, build: Build, unrelated?: Fa
   const { graph, results } = build;
   const { failure, caveats } = job.spec;
   const node = failure.node ? graph.find(failure.node) : undefined;
-  const name = node?.name ?? failure.node;
+  const name = failedName(graph, failure);
   const productionError = warehouse.dialect.parseError(failure.error ?? '');
   const failed = name
     ? `${name} failed${failure.error ? ` (${clip(productionError.summary, 300)})` : ''}`
@@ -175,7 +175,7 @@ function describeNotRerun({ job, hasTasks }: Workspace, { graph, results }: Buil
 export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault): Conclusion {
   const { failure } = job.spec;
   const node = failure.node ? build.graph.find(failure.node) : undefined;
-  const name = node?.name ?? failure.node;
+  const name = failedName(build.graph, failure);
   const production =
     productionError(warehouse.dialect, failure, name) ?? 'The production error is not known.';
   const diagnosis = {
@@ -188,6 +188,12 @@ export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault
     next_step: 'Start from the production error. If you can remove the limit, run midwatch again.',
   };
   return { outcome: 'escalate', diagnosis };
+}
+
+/** What failed in production. The last step of a task is not named, since any of them may have failed. */
+export function failedName(graph: Graph, { node: named }: Failure): string | undefined {
+  const node = named ? graph.find(named) : undefined;
+  return node?.calls ? named : (node?.name ?? named);
 }
 
 export function productionError(dialect: Dialect, { error }: Failure, name = 'The run'): string | undefined {

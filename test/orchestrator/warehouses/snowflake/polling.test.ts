@@ -106,6 +106,23 @@ test.each(['SQLite', 'PostgreSQL'])(
   },
 );
 
+test("a task that calls a procedure gets its role, and the statement that failed without its literals", async () => {
+  const { after, launched } = await watch();
+  await server.admin([
+    `create procedure prod.shop.tidy() returns int as $$ begin select absent from orders; exception when other then return 0; end; $$`,
+    `create procedure prod.shop.fill() returns int as $$ begin call tidy(); execute immediate 'delete from orders where lost = ''ada@example.com'' or id > 41'; end; $$`,
+    'create task prod.shop.caller warehouse = compute_wh as call fill()',
+    'standin run task prod.shop.caller',
+  ]);
+  await after();
+  expect(launched.map(({ failure }) => failure)).toMatchObject([
+    {
+      error: expect.stringContaining("invalid identifier 'LOST'"),
+      task_run: { task: 'PROD.SHOP.CALLER', role: 'ACCOUNTADMIN', statement: 'delete from orders where lost = ? or id > ?' },
+    },
+  ]);
+});
+
 test('a request with no parameters runs every pipeline each time, and waiting wakes no warehouse', async () => {
   const { watcher, tick, launched, finish } = await watch();
   for (const round of [1, 2]) {
