@@ -98,7 +98,7 @@ export function sandboxForms({ warehouse, catalog, queryCosts }: Workspace, seed
       async run() {
         const texts = (...all: string[]) =>
           all.map((text) => `select cast('${text}' as varchar) as v`).join(' union all ');
-        const found = await queryPlaceholders(warehouse, `(${texts('N/A', '7')}) as t`, dialect.folded('v'));
+        const found = await queryPlaceholders(warehouse, `(${texts('N/A', '7')})`, dialect.folded('v'));
         expectResult(found, ['N/A']);
         expectResult(await detectDateFormats(warehouse, texts('31/01/2026', '02/03/2026')), [
           [dialect.dateFormat('%d/%m/%Y')],

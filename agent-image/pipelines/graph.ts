@@ -98,6 +98,8 @@ export interface Calls {
   place?: BodyPart;
   /** Rows of its table are deleted before its query runs, so a failed run may have left the table without them. */
   deletesFirst?: boolean;
+  /** The sandbox cannot run it. */
+  isRefused?: boolean;
   /** It only inserts rows, as into a log. */
   onlyAppends?: boolean;
 }

@@ -99,7 +99,8 @@ export function wrapBuilds(
 }
 
 /** Whether a build gives it a result. */
-export function isRunnable({ kind, relation }: Node): boolean {
+export function isRunnable({ kind, relation, script }: Node): boolean {
+  if (script !== undefined) return true;
   return kind === 'test' || kind === 'function' || (kind === 'model' && relation !== undefined);
 }
 

@@ -64,14 +64,16 @@ beforeAll(async () => {
 afterAll(() => server.close());
 
 it("measures a change to a procedure's statement, and builds only what it reaches", async () => {
-  const repo = tempRepo(FILES);
+  const mail = `create procedure mail() returns int language javascript as $$ run('select * from fees') $$;`;
+  const repo = tempRepo({ ...FILES, 'mail.sql': mail + task('mailing', 'call mail()') });
   const base = repo.git('rev-parse', 'HEAD');
   const head = repo.commit({ 'procedures/main.sql': FILES['procedures/main.sql'].replace(' * ', ' + ') });
   const args = ['check', repo.dir, '--base', base, '--head', head, '--warehouse', 'snowflake:depot.marts'];
   const { report, built, cloned } = await runCounted<Proof>(server, env, args);
   console.log(built, cloned, report.findings);
   expect(report.verdict).toBe('needs_human');
-  expect(report.tables).toMatchObject([{ name: 'fees', rows: { changed: 29 } }]);
+  expect(report.unchecked.join()).toContain('DEPOT.MARTS.MAIL has LANGUAGE JAVASCRIPT');
+  expect(report.tables).toMatchObject([{ name: 'fees', rows: { changed: 30 } }]);
   expect([...built, ...cloned].filter((name) => /archive|letters/.test(name))).toEqual([]);
 });
 

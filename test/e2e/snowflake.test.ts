@@ -189,8 +189,8 @@ it('repairs a dbt project, and redirects its hook and its hard-coded name to the
     cwd: repo.dir,
     env: { ...process.env, DBT_ENV_SECRET_KEY: server.adminLogin.privateKey },
   };
-  const built = spawnSync(server.dbt, ['build', '--quiet'], production);
-  expect(built.status, String(built.stdout)).toBe(0);
+  const first = spawnSync(server.dbt, ['build', '--quiet'], production);
+  expect(first.status, String(first.stdout)).toBe(0);
   await server.admin([
     'alter table raw.parcels rename column weight to grams',
     'insert into raw.parcels values (100, 5, 1)',

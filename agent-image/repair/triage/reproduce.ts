@@ -51,7 +51,9 @@ export async function buildReached(workspace: Workspace, named: string | undefin
   // No build would run a task that is in no file.
   const isTask = pipeline.kind === 'sql' && !parsed.fatal && names.every((name) => /^[^/]+\.[^/]+\.[^/]+$/.test(name));
   if (failed.length === 0 && isTask) return { ...parsed, isPartial: true };
-  const region = (await findRegion(workspace, parsed.graph, failed)).filter((node) => isSelected(parsed, node));
+  // Nor are the inputs of a task that cannot run of any use.
+  const needed = failed.every(({ calls }) => calls?.isRefused) ? failed : await findRegion(workspace, parsed.graph, failed);
+  const region = needed.filter((node) => isSelected(parsed, node));
   if (region.length === 0 || found.length < names.length || parsed.fatal) return pipeline.build(base);
   const build = await buildPart(pipeline, base, region);
   if (build) return { ...build, selected: parsed.selected };

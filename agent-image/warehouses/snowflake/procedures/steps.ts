@@ -79,7 +79,7 @@ export function callSteps(caller: Caller, expansion: Expansion, collector: Scrip
     const code = [normalize(caller.code), ...called.map(normalizeDefinition)].join(' ');
     const mayRead = called.flatMap(({ body }) => body.text.match(/(?<=\b(?:from|join|using)\s+|table\(['"])[\w$.]+/gi) ?? []);
     const step = { file: refusal.definition?.file, script: '', notRun: code, refusal: `${refusal.why}.`, mayRead };
-    add('call', step, {});
+    add('call', step, { isRefused: true });
   } else if (parts.length === 0) add('call', { script: '', notRun: rest }, {});
   return steps;
 }
