@@ -19,7 +19,11 @@ export function dialectForms(warehouse: Warehouse): Form[] {
   const expectForTexts = (value: string, ...expected: Row) =>
     expectRows(`select ${value} from ${texts} order by n`, ...expected.map((each) => [each]));
   const expectHash = (hash: Dialect['rowHash']) =>
- expectValues([hash(['1', '2']), hash(['2', '1'])].map((each) => bit(`${each} = ${hash(['1', '2'])}`)), '1', '0');
+    expectValues(
+      [hash(['1', '2']), hash(['2', '1'])].map((each) => bit(`${each} = ${hash(['1', '2'])}`)),
+      '1',
+      '0',
+    );
   const noon = "cast('2026-01-31 12:00:00' as timestamp)";
   const parseError = async (sql: string) => dialect.parseError(await catchSqlError(warehouse.query(sql)));
 
@@ -77,9 +81,13 @@ export function dialectForms(warehouse: Warehouse): Form[] {
     },
     isSameKey() {
       const other = texts.replace(/t$/, 'u');
-      return expectRows(`select count(*) from ${texts} full join ${other} on ${dialect.isSameKey('t.v', 'u.v')}`, ['3']);
+      return expectRows(
+        `select count(*) from ${texts} full join ${other} on ${dialect.isSameKey('t.v', 'u.v')}`,
+        ['3'],
+      );
     },
-    wholeRow: () => expectRows(`select count(*) from (select distinct ${dialect.wholeRow('t')} from ${texts}) as d`, ['3']),
+    wholeRow: () =>
+      expectRows(`select count(*) from (select distinct ${dialect.wholeRow('t')} from ${texts}) as d`, ['3']),
     rowHash: () => expectHash(dialect.rowHash),
     quickHash: () => expectHash(dialect.quickHash),
     doubleType: () => expectValues([bit(`cast(1 as ${dialect.doubleType}) / 2 = 0.5`)], '1'),

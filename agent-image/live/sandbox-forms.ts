@@ -110,9 +110,12 @@ export function sandboxForms({ warehouse, catalog, queryCosts }: Workspace, seed
     queryCosts && {
       name: "read a scan's costs",
       async run() {
- const { unknown } = await queryCosts([model, { ...model, id: 'task', task: Object.values(orders).join('.') }]);
- if (unknown.length > 0) throw new Unavailable(unknown.join(' '));
- },
+        const { unknown } = await queryCosts([
+          model,
+          { ...model, id: 'task', task: Object.values(orders).join('.') },
+        ]);
+        if (unknown.length > 0) throw new Unavailable(unknown.join(' '));
+      },
       isUnavailable,
     },
   ];

@@ -16,7 +16,8 @@ export function regionReached(graph: Graph, nodes: Node[], hasTable: (node: Node
     // One script writes all its tables, and a task runs all its steps.
     const isSameRun = (parent: Node) =>
       parent.id === node.calls?.follows || (node.script !== undefined && node.id.startsWith(`${parent.id}#`));
-    for (const parent of graph.getParents(node)) if (isSameRun(parent) || !hasTable(parent)) region.add(parent);
+    for (const parent of graph.getParents(node))
+      if (isSameRun(parent) || !hasTable(parent)) region.add(parent);
   }
   return withTests(graph, region);
 }

@@ -7,7 +7,13 @@ import { keepSandbox, preserveSandbox, resetSandbox, watchSandbox } from '../san
 import type { Workspace } from '../workspace.js';
 import { findSuspectCommits, revertCommit } from './breaking-commit.js';
 import type { Baseline } from './context.js';
-import { type BuildScope, findBuildScope, findRegion, hasHiddenReader, isRepeatable } from './partial-builds.js';
+import {
+  type BuildScope,
+  findBuildScope,
+  findRegion,
+  hasHiddenReader,
+  isRepeatable,
+} from './partial-builds.js';
 
 /**
  * Builds revisions in the sandbox, reusing as much of the base commit's build as it can, and saves the baselines.
@@ -105,7 +111,9 @@ export class Builder {
     const base = await this.baseline();
     const failed = listFaults(base.build).flatMap(({ node }) => graph.get(node?.id ?? '') ?? []);
     if ([...nodes, ...failed].every((node) => isRepeatable(base, node))) return;
-    const wanted = new Set((await findRegion(this.workspace, graph, [...edited, ...failed])).map(({ id }) => id));
+    const wanted = new Set(
+      (await findRegion(this.workspace, graph, [...edited, ...failed])).map(({ id }) => id),
+    );
     const only = base.build.graph.nodes.filter(({ id }) => wanted.has(id) && base.build.results.has(id));
     if (only.length > 0 && only.length * 2 < base.build.results.size) await this.extendBase(only);
   }

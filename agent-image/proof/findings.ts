@@ -66,7 +66,11 @@ export async function groupFindings(facts: JudgedFact[], project: Project): Prom
   const groups: Group[] = [];
   for (const fact of facts.toSorted((a, b) => rank(a) - rank(b))) {
     // Two tasks that call one procedure have the same finding.
-    if (fact.node?.calls && groups.some(({ first }) => first.message === fact.message && first.verdict === fact.verdict)) continue;
+    if (
+      fact.node?.calls &&
+      groups.some(({ first }) => first.message === fact.message && first.verdict === fact.verdict)
+    )
+      continue;
     const group = groups.findLast((each) => follows(fact, each));
     // A repair's finding quotes the first difference that it causes.
     if (group?.first.message.includes(fact.message) && group.first.rule === fact.rule) continue;

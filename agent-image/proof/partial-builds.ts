@@ -22,7 +22,11 @@ export interface BuildScope extends Pick<Build, 'graph' | 'definitions'> {
 }
 
 /** What to build for a failure of these nodes, or for an edit to them. */
-export async function findRegion({ isMetered, warehouse }: Workspace, graph: Graph, nodes: Node[]): Promise<Node[]> {
+export async function findRegion(
+  { isMetered, warehouse }: Workspace,
+  graph: Graph,
+  nodes: Node[],
+): Promise<Node[]> {
   if (!isMetered) return regionAround(graph, nodes);
   const production = await loadTables(warehouse, 'production');
   return regionReached(graph, nodes, ({ relation }) => production.find(relation) !== undefined);
@@ -90,7 +94,10 @@ export function isRepeatable(base: Baseline, node: Node): boolean {
   const hasRun = base.built.has(id) || hasFailed;
   const old = base.build.graph.get(id);
   if (old?.script !== undefined && kind !== 'test' && hasRun)
-    return (hasFailed && splitStatements(old.script, base.lineage.grammar).length <= 1) || [old, node].every(onlyReplaces);
+    return (
+      (hasFailed && splitStatements(old.script, base.lineage.grammar).length <= 1) ||
+      [old, node].every(onlyReplaces)
+    );
   const isReplacedWhole = materialization === 'table' || materialization === 'view';
   return kind === 'test' || !hasRun || (isReplacedWhole && !hasHooks && !base.build.graph.get(id)?.hasHooks);
 }

@@ -8,7 +8,7 @@ import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { type FailureContext, loadFailureContext } from './playbooks/playbook.js';
 import { findExtent, findMainFault, shareCause } from './triage/extent.js';
-import { describeLimits, failedName, productionError } from './triage/reproduce.js';
+import { describeLimits, describeScope, failedName, productionError } from './triage/reproduce.js';
 
 const MAX_ERROR_LENGTH = 4000;
 
@@ -48,6 +48,7 @@ export class RepairTask extends Task {
       tried: [],
       owner: fault.node?.task && fault.node.owner,
       found_by: 'triage',
+      ...describeScope(workspace, build),
       extent: findExtent(workspace, build, fault),
     });
     this.prover = new Prover(

@@ -93,13 +93,15 @@ async function repairFailure(workspace: Workspace): Promise<Conclusion> {
   const build = await reproduce(workspace);
   const { failure } = workspace.job.spec;
   const fault = findMainFault(build, failure.node);
+  const fromHistory = await taskNotRun(workspace, build, fault);
+  if (fromHistory) return fromHistory;
   const evidence = await describeUnreadableFiles(workspace, build, fault);
   if (!fault) return (await diagnoseFreshnessAfterBuild(workspace, build)) ?? notReproduced(workspace, build);
   if (isAnotherIncident(workspace, build, fault)) return notReproduced(workspace, build, fault);
 
   const stale = await describeStaleSources(workspace, build);
   const conclusion = fault.limit
-    ? ((await taskNotRun(workspace, build, fault)) ?? notRun(workspace, build, fault))
+    ? notRun(workspace, build, fault)
     : await repairFault(workspace, build, fault, stale ? [...evidence, stale] : evidence);
   if (!stale) return conclusion;
   const { root_cause, evidence: found } = conclusion.diagnosis;

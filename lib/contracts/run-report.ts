@@ -34,6 +34,8 @@ export const diagnosisSchema = z.object({
   command: z.string().optional(),
   /** `triage`, `playbook NAME` or a model id. */
   found_by: z.string().optional(),
+  /** Only what the named failure reaches was built, so the run says nothing of the rest. */
+  is_partial_build: z.boolean().optional(),
   scan: scanReportSchema.optional(),
   /** What a scan's pull request saves. */
   saving: savingSchema.optional(),

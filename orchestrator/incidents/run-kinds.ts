@@ -100,7 +100,8 @@ function coversEveryAlert(run: EndedRun, { doubted_at = '', alerts, closed }: In
   // A closed incident's run was dropped by the success. If it failed instead, it is not tried again for ever.
   const isUnfinished = closed ? run.report.stopped?.reason === 'cancel' : mayRetry(run);
   if (isUnfinished && !run.report.extent) return false;
-  return run.request.failure.nodes ? alerts <= 1 : doubted_at <= (run.started_at ?? run.ended_at);
+  const isPartial = run.request.failure.nodes ?? run.report.is_partial_build;
+  return isPartial ? alerts <= 1 : doubted_at <= (run.started_at ?? run.ended_at);
 }
 
 function recordFindings(incident: Incident, run: EndedRun): void {

@@ -32,14 +32,19 @@ it('passes on DuckDB, once for pipelines that share a file, and leaves nothing b
   expect(readdirSync(TMPDIR).filter((name) => name.startsWith('midwatch'))).toEqual([]);
 });
 
-it.skipIf(!process.env.TEST_POSTGRES_URL)('passes on PostgreSQL, and leaves production as it was', async () => {
-  const production = await newProduction(['create table parcels as select 1 as id']);
-  const before = production.dump();
-  const pipelines = [{ id: 'a', repo: tempRepo({ 'one.sql': 'select 1' }).dir, warehouse: production.url }];
-  const result = await midwatch(ARGS, { cwd: tempDir({ 'midwatch.json': JSON.stringify({ version: 1, pipelines }) }) });
-  expect(findLive(result).filter(({ status }) => status !== 'warn')).toMatchObject([{ status: 'ok' }]);
-  expect(production.dump()).toBe(before);
-});
+it.skipIf(!process.env.TEST_POSTGRES_URL)(
+  'passes on PostgreSQL, and leaves production as it was',
+  async () => {
+    const production = await newProduction(['create table parcels as select 1 as id']);
+    const before = production.dump();
+    const pipelines = [{ id: 'a', repo: tempRepo({ 'one.sql': 'select 1' }).dir, warehouse: production.url }];
+    const result = await midwatch(ARGS, {
+      cwd: tempDir({ 'midwatch.json': JSON.stringify({ version: 1, pipelines }) }),
+    });
+    expect(findLive(result).filter(({ status }) => status !== 'warn')).toMatchObject([{ status: 'ok' }]);
+    expect(production.dump()).toBe(before);
+  },
+);
 
 it('fails when there is no warehouse to run on', async () => {
   const result = await midwatch(ARGS, { cwd: tempDir({ 'midwatch.json': '{"version": 1}' }) });
@@ -68,7 +73,7 @@ describe('on Snowflake', () => {
     await server.admin([
       "standin reject 'select case when to_timestamp_ntz|before.statement|graph_history'",
       'set mock edition = standard',
-`set mock history = '[{"query_id": "1", "credits_attributed_compute": 1}]'`,
+      `set mock history = '[{"query_id": "1", "credits_attributed_compute": 1}]'`,
     ]);
     const from = (await server.statements()).length;
     const result = await midwatch(ARGS, { cwd, env });

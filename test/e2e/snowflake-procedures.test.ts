@@ -6,7 +6,8 @@ import { tempRepo } from '../support/repo.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../support/snowflake.js';
 import { runCounted, runNamed } from '../support/snowflake-run.js';
 
-const task = (name: string, body: string) => `create or replace task ${name} warehouse = compute_wh as ${body};\n`;
+const task = (name: string, body: string) =>
+  `create or replace task ${name} warehouse = compute_wh as ${body};\n`;
 const FILES = {
   CODEOWNERS: 'procedures/purge.sql @acme/depot\n',
   'tables.sql': ['weights', 'rates', 'fees', 'archive']
@@ -34,7 +35,10 @@ end;
 $$;`,
   'procedures/purge.sql': `create or replace procedure purge() returns varchar language sql as
 $$ begin if (day(current_date()) > 0) then delete from archive where expired; end if; end; $$;`,
-  'tasks/a_rates.sql': task('fill_rates', 'insert overwrite into rates select id, price as amount from raw.prices'),
+  'tasks/a_rates.sql': task(
+    'fill_rates',
+    'insert overwrite into rates select id, price as amount from raw.prices',
+  ),
   'tasks/b_nightly.sql': task('nightly', 'call main()') + task('noon', 'call raw.load(since => 0)'),
   'tasks/c_letters.sql': task('letters', "call raw.load('all')") + task('purging', 'call purge()'),
 };
@@ -70,11 +74,12 @@ it("measures a change to a procedure's statement, and builds only what it reache
   const head = repo.commit({ 'procedures/main.sql': FILES['procedures/main.sql'].replace(' * ', ' + ') });
   const args = ['check', repo.dir, '--base', base, '--head', head, '--warehouse', 'snowflake:depot.marts'];
   const { report, built, cloned } = await runCounted<Proof>(server, env, args);
-  console.log(built, cloned, report.findings);
   expect(report.verdict).toBe('needs_human');
   expect(report.unchecked.join()).toContain('DEPOT.MARTS.MAIL has LANGUAGE JAVASCRIPT');
   expect(report.tables).toMatchObject([{ name: 'fees', rows: { changed: 30 } }]);
-  expect([...built, ...cloned].filter((name) => /archive|letters/.test(name))).toEqual([]);
+  // Two tasks fill `weights`. Only the changed table is built on both sides.
+  expect(built).toEqual(['fees', 'fees', 'rates', 'weights', 'weights']);
+  expect(cloned).toEqual(['fees', 'parcels', 'prices', 'rates', 'weights']);
 });
 
 it('repairs the overload that two tasks reach, inside its quotes, and builds only what the failure reaches', async () => {
@@ -82,17 +87,25 @@ it('repairs the overload that two tasks reach, inside its quotes, and builds onl
   const started_at = new Date().toISOString();
   expect(await server.admin('standin run task nightly')).toEqual([['FAILED']]);
   const repo = tempRepo(FILES);
-  const { report, built, cloned } = await runNamed(server, env, repo, 'depot.marts', { node: 'DEPOT.MARTS.NOON', started_at });
-  console.log(built, cloned, report.root_cause, report.proof?.findings);
-  expect(report).toMatchObject({ outcome: 'pull_request', verdict: 'pass' });
+  const { report, built, cloned } = await runNamed(server, env, repo, 'depot.marts', {
+    node: 'DEPOT.MARTS.NOON',
+    started_at,
+  });
+  expect(report).toMatchObject({ outcome: 'pull_request', verdict: 'pass', is_partial_build: true });
   expect(repo.git('diff', '--name-only', 'HEAD', report.branch ?? '')).toBe('procedures/load.sql');
   expect(repo.git('show', `${report.branch}:procedures/load.sql`)).toBe(
     FILES['procedures/load.sql'].replace('weight as amount', 'grams as amount').trim(),
   );
   const deploys = report.proof?.rollback.filter(({ command }) => command?.includes(' -f '));
   expect(deploys).toMatchObject([
-    { purpose: 'prepare', text: expect.stringContaining('Merging does not change the procedure DEPOT.RAW.LOAD(INT, VARCHAR)') },
-    { text: expect.stringContaining('Redeploy the old procedure'), command: expect.stringMatching(/-f procedures\/load.sql$/) },
+    {
+      purpose: 'prepare',
+      text: expect.stringContaining('Merging does not change the procedure DEPOT.RAW.LOAD(INT, VARCHAR)'),
+    },
+    {
+      text: expect.stringContaining('Redeploy the old procedure'),
+      command: expect.stringMatching(/-f procedures\/load.sql$/),
+    },
   ]);
   expect([...new Set(built)]).toEqual(['fees', 'weights']);
   expect([...new Set(cloned)]).toEqual(['fees', 'parcels', 'rates', 'weights']);
@@ -102,14 +115,26 @@ it("gives the history's error, the failing statement and the owner of a task tha
   const error_message = "SQL compilation error: invalid identifier 'EXPIRED'";
   const wrapped = `Uncaught exception of type 'STATEMENT_ERROR' on line 1 at position 40 : ${error_message}`;
   const history = [
-    { query_id: 'q1', session_id: 7, task: 'DEPOT.MARTS.PURGING', state: 'FAILED', query_text: 'call purge()', error_message: wrapped },
+    {
+      query_id: 'q1',
+      session_id: 7,
+      task: 'DEPOT.MARTS.PURGING',
+      state: 'FAILED',
+      query_text: 'call purge()',
+      error_message: wrapped,
+    },
     { query_id: 'q2', session_id: 7, query_text: 'delete from archive where expired', error_message },
     { query_id: 'q3', session_id: 8, query_text: 'select expired from archive', error_message, days_ago: 0 },
   ];
   await server.admin(`set mock history = ${literal(JSON.stringify(history))}`);
-  const { report, built, cloned } = await runNamed(server, env, tempRepo(FILES), 'depot.marts', { node: 'purging' });
-  console.log(report.root_cause, report.next_step, built, cloned);
-  expect(report).toMatchObject({ outcome: 'escalate', owner: '@acme/depot', symptom: { file: 'procedures/purge.sql' } });
+  const { report, built, cloned } = await runNamed(server, env, tempRepo(FILES), 'depot.marts', {
+    node: 'purging',
+  });
+  expect(report).toMatchObject({
+    outcome: 'escalate',
+    owner: '@acme/depot',
+    symptom: { file: 'procedures/purge.sql' },
+  });
   for (const text of [wrapped, '`delete from archive where expired`', 'DEPOT.MARTS.PURGE uses IF.'])
     expect(report.root_cause).toContain(text);
   expect([...built, ...cloned]).toEqual([]);

@@ -200,7 +200,6 @@ it('repairs a dbt project, and redirects its hook and its hard-coded name to the
   const { report: run, built, cloned } = await runNamed(server, env, repo, 'depot.marts', failure);
   expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'pass' });
   // `routes` also reads `drivers`, which the failure does not reach: it is cloned, and its source is left alone.
-  console.log(built, cloned);
   expect(built.filter((name) => /drivers|rates/.test(name))).toEqual([]);
   expect(cloned.filter((name) => /drivers|rates/.test(name))).toEqual(['drivers']);
   expect(repo.git('show', `${run.branch}:models/stg_parcels.sql`)).toContain('grams as weight');

@@ -5,7 +5,12 @@ import { type Repo, tempDir } from './repo.js';
 import type { Snowflake } from './snowflake.js';
 
 /** Runs a command, checks that it tried no write outside the sandbox, and lists the tables that it built and cloned. */
-export async function runCounted<T = RunDocument>(server: Snowflake, env: NodeJS.ProcessEnv, args: string[], cwd?: string) {
+export async function runCounted<T = RunDocument>(
+  server: Snowflake,
+  env: NodeJS.ProcessEnv,
+  args: string[],
+  cwd?: string,
+) {
   const from = (await server.statements()).length;
   const result = await midwatch([...args, '--json'], { env, cwd });
   const statements = (await server.statements()).slice(from);
@@ -21,13 +26,23 @@ export async function runCounted<T = RunDocument>(server: Snowflake, env: NodeJS
   return {
     report: result.json<T>(),
     /** Once for each statement that fills it, apart from midwatch's own. */
-    built: targets((sql) => /^\s*(insert|merge|create)\b[^]*\bselect\b/i.test(sql) && !/MIDWATCH_(COPY|BACKUP)|limit 0|retention/i.test(sql)),
+    built: targets(
+      (sql) =>
+        /^\s*(insert|merge|create)\b[^]*\bselect\b/i.test(sql) &&
+        !/MIDWATCH_(COPY|BACKUP)|limit 0|retention/i.test(sql),
+    ),
     cloned: targets((sql) => /\bclone "(?!MIDWATCH_SANDBOX)/.test(sql)),
   };
 }
 
 /** As a trigger that names the failed node would. */
-export function runNamed(server: Snowflake, env: NodeJS.ProcessEnv, { dir }: Repo, schema: string, failure: object) {
+export function runNamed(
+  server: Snowflake,
+  env: NodeJS.ProcessEnv,
+  { dir }: Repo,
+  schema: string,
+  failure: object,
+) {
   const pipelines = [{ id: 'p', repo: dir, warehouse: `snowflake:${schema}` }];
   const cwd = tempDir({ 'midwatch.json': JSON.stringify({ version: 1, pipelines }) });
   const params = JSON.stringify({ pipeline_id: 'p', ...failure });

@@ -59,7 +59,8 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       const { file, script: text } = step;
       const script = readScript(text, grammar);
       const kept = script.writes.filter(
-        ({ how, isTemporary, parts }) => how !== 'drop' && how !== 'define' && !isTemporary && !step.scratch?.has(parts.join('.')),
+        ({ how, isTemporary, parts }) =>
+          how !== 'drop' && how !== 'define' && !isTemporary && !step.scratch?.has(parts.join('.')),
       );
       const tables = new Map(kept.map(({ parts }) => [ansiName(toRelation(parts)), toRelation(parts)]));
       const isTest = tables.size === 0 && !step.calls && TEST_FILE.test(posix.relative(path, file));
@@ -69,7 +70,8 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     .filter(({ isQuery, isTest, task, calls }) => isTest || task || calls || !isQuery);
 
   const setup = scripts.filter(
-    ({ tables, reads, isTest, task, calls }) => !isTest && !task && !calls && tables.length + reads.length === 0,
+    ({ tables, reads, isTest, task, calls }) =>
+      !isTest && !task && !calls && tables.length + reads.length === 0,
   );
   const tableKey = (table: Relation) => ansiName(table).toLowerCase();
   const writersByTable = new Map<string, typeof scripts>();
@@ -88,7 +90,9 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     const isOwn = (table: Relation) =>
       writes.some(({ parts, how }) => how !== 'define' && sameRelation(toRelation(parts), table));
     const parents = [...script.reads.map(toRelation), ...tables].flatMap((table) => {
-      const writers = (writersByTable.get(tableKey(table)) ?? []).filter((other) => !isUnrelated(other, isOwn(table)));
+      const writers = (writersByTable.get(tableKey(table)) ?? []).filter(
+        (other) => !isUnrelated(other, isOwn(table)),
+      );
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);
@@ -112,7 +116,11 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
         task?.split('.').at(-1)?.toLowerCase() ??
         posix.basename(file).replace(/\.sql$/i, ''),
       kind: isTest ? 'test' : 'model',
-      parents: [...(calls?.follows ? [calls.follows] : []), ...parents, ...(setup.includes(script) ? [] : setup.map((other) => other.id))],
+      parents: [
+        ...(calls?.follows ? [calls.follows] : []),
+        ...parents,
+        ...(setup.includes(script) ? [] : setup.map((other) => other.id)),
+      ],
       file,
       relation,
       materialization: relation && inferMaterialization(relation),
@@ -166,7 +174,9 @@ function inOrder(steps: FolderStep[]): FolderStep[] {
     ordered.add(step);
   }
   const callingFile = ({ calls, file }: FolderStep) => calls?.definitions[0]?.file ?? file;
-  steps.toSorted((a, b) => callingFile(a).localeCompare(callingFile(b), 'en', { numeric: true })).forEach(visit);
+  steps
+    .toSorted((a, b) => callingFile(a).localeCompare(callingFile(b), 'en', { numeric: true }))
+    .forEach(visit);
   return [...ordered];
 }
 

@@ -18,7 +18,8 @@ export function sqlFolderPipeline(
     const tasks = folder.graph.nodes.filter(({ task }) => task);
     if (tasks.length === 0) return folder;
     const findOwners = parseCodeowners(await readCodeowners(repository.git, BASE_REF));
-    for (const task of tasks) task.owner = findOwners(task.file)[0] ?? findOwners(task.calls?.definitions[0]?.file)[0];
+    for (const task of tasks)
+      task.owner = findOwners(task.file)[0] ?? findOwners(task.calls?.definitions[0]?.file)[0];
     return folder;
   }
   return {

@@ -102,7 +102,7 @@ export async function describeRenames(context: FailureContext, renames: Rename[]
     const home = await findHome(context, rename);
     const [table, other] = home.commit ? [] : home.tables;
     sentences.push(
-      describeRename(rename, home, listReaders(rename, renames)),
+      describeRename(rename, home, [...new Set(listReaders(rename, renames))]),
       table && !other ? (await context.describeOrigin(table)).trim() : '',
     );
   }

@@ -27,7 +27,9 @@ export const ambiguousColumn: Playbook = {
     const template = new Map<string, string>();
     for (const part of inlinedModels(context, model)) {
       const render = (_: string, name: string) => `${SLOT}.${name}`;
-      await context.editSql(part, template, (text) => replaceUses(text, context.grammar, column, { applies, render, keepsName: true }));
+      await context.editSql(part, template, (text) =>
+        replaceUses(text, context.grammar, column, { applies, render, keepsName: true }),
+      );
     }
     if (template.size === 0) return [];
 

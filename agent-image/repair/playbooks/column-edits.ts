@@ -8,7 +8,14 @@ import { selectFromWhole, throughSubquery, usesOfTable } from '../../sql/table-u
 import { AS_IS, type Conversion } from '../causes/conversions.js';
 import { withSlot } from '../causes/slots.js';
 import type { ColumnRead } from './first-read.js';
-import { editKey, type FailureContext, inlinedModels, type Input, type SqlEdit, tableNames } from './playbook.js';
+import {
+  editKey,
+  type FailureContext,
+  inlinedModels,
+  type Input,
+  type SqlEdit,
+  tableNames,
+} from './playbook.js';
 
 /** `reader` is to get its column `name` from `column` of `input`. */
 export interface ColumnChange {
@@ -40,7 +47,9 @@ export async function placeChanges(
   const groups = new Map<string, Group>();
   // Several tasks can call one procedure, which is edited once.
   const readerKey = (reader: Node) => (reader.calls?.place ? editKey(reader) : reader.id);
-  const distinct = new Map(changes.map((each) => [`${readerKey(each.reader)} ${each.input.node.id} ${each.name}`, each]));
+  const distinct = new Map(
+    changes.map((each) => [`${readerKey(each.reader)} ${each.input.node.id} ${each.name}`, each]),
+  );
   for (const change of distinct.values()) {
     const { reader, input } = change;
     const key = `${readerKey(reader)} ${input.node.id}`;

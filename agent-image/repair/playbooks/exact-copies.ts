@@ -9,7 +9,14 @@ import { tokensOf } from '../../sql/selects.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { is, splice, toIdentifier, tokenEnd } from '../../sql/tokens.js';
 import { listColumnReaders } from '../causes/upstream.js';
-import { editKey,  type FailureContext, type Input, type Playbook, type PlaybookFix, tableNames  } from './playbook.js';
+import {
+  editKey,
+  type FailureContext,
+  type Input,
+  type Playbook,
+  type PlaybookFix,
+  tableNames,
+} from './playbook.js';
 
 /** A source has duplicate rows, with the same id and the same values in every column that is read. Dropping them loses nothing. */
 export const exactCopies: Playbook = {
@@ -41,7 +48,9 @@ export const exactCopies: Playbook = {
           : undefined;
       const readers = build.graph.getChildren(source.node).filter(({ kind }) => kind === 'model');
       for (const reader of new Map(readers.map((each) => [editKey(each), each])).values())
-        await context.editSql(reader, edits, (text) => dropDuplicates(text, context.grammar, source, { key, stamps, read }));
+        await context.editSql(reader, edits, (text) =>
+          dropDuplicates(text, context.grammar, source, { key, stamps, read }),
+        );
       const ignored = [...stamps, ...unread];
       const apart = ignored.length > 0 ? `, apart from ${ignored.join(' and ')}` : '';
       const evidence = [

@@ -116,7 +116,10 @@ export async function loadFailureContext(facts: FailureInputs) {
     /** The failed run overwrote the tables that still build, so only Time Travel has those. A view keeps no values. */
     findLastGood(node: Node | undefined): LastGoodTable | undefined {
       if (node?.kind !== 'model') return undefined;
-      const side = wasOverwritten(node) || (node.calls?.deletesFirst && earlier.find(node.relation)) ? earlier : production;
+      const side =
+        wasOverwritten(node) || (node.calls?.deletesFirst && earlier.find(node.relation))
+          ? earlier
+          : production;
       const table = side.find(node.relation);
       return table && !table.isView ? { node, table, from: side.sqlName(table) } : undefined;
     },

@@ -23,7 +23,8 @@ export const renamedField: Playbook = {
         if (done.has(key)) continue;
         done.add(key);
         await context.editSql(model, edits, (text) =>
-          kind === 'field' ? replaceField(text, grammar, old, field) : editJson(text, grammar, old, name));
+          kind === 'field' ? replaceField(text, grammar, old, field) : editJson(text, grammar, old, name),
+        );
       }
     }
     if (edits.size === 0) return [];

@@ -1,3 +1,4 @@
+import type { Diagnosis } from '../../../lib/contracts/run-report.js';
 import type { Failure } from '../../../lib/contracts/run-spec.js';
 import { isNode, isSource } from '../../../lib/dbt/artifacts.js';
 import { selectionCaveats, toReplayableSelection } from '../../../lib/dbt/selection.js';
@@ -18,7 +19,9 @@ const MAX_LISTED = 5;
 /** Builds the base: only around the failures, if the failed run listed them all and they still fail. */
 export async function reproduce(workspace: Workspace): Promise<Build> {
   const { pipeline, warehouse, base, job } = workspace;
-  if (workspace.isMetered) return buildReached(workspace, job.spec.failure.node);
+  // A recheck looks for the failures that no run has seen.
+  if (workspace.isMetered && job.spec.mode !== 'recheck')
+    return buildReached(workspace, job.spec.failure.node);
   const { nodes = [], commit = base } = job.spec.failure;
   const { select, exclude } = toReplayableSelection(job.spec.failure);
   const hasMoved = !base.startsWith(commit.toLowerCase());
@@ -47,18 +50,32 @@ export async function buildReached(workspace: Workspace, named: string | undefin
   const parsed = await (((select || exclude) && pipeline.list) || pipeline.parse)(base);
   const found = names.flatMap((name) => parsed.graph.find(name) ?? []);
   const callers = found.flatMap(({ calls }) => calls?.caller ?? []);
-  const failed = [...found, ...parsed.graph.nodes.filter(({ calls }) => calls && callers.includes(calls.caller))];
+  const failed = [
+    ...found,
+    ...parsed.graph.nodes.filter(({ calls }) => calls && callers.includes(calls.caller)),
+  ];
   // No build would run a task that is in no file.
-  const isTask = pipeline.kind === 'sql' && !parsed.fatal && names.every((name) => /^[^/]+\.[^/]+\.[^/]+$/.test(name));
+  const isTask =
+    pipeline.kind === 'sql' && !parsed.fatal && names.every((name) => /^[^/]+\.[^/]+\.[^/]+$/.test(name));
   if (failed.length === 0 && isTask) return { ...parsed, isPartial: true };
   // Nor are the inputs of a task that cannot run of any use.
-  const needed = failed.every(({ calls }) => calls?.isRefused) ? failed : await findRegion(workspace, parsed.graph, failed);
+  const needed = failed.every(({ calls }) => calls?.isRefused)
+    ? failed
+    : await findRegion(workspace, parsed.graph, failed);
   const region = needed.filter((node) => isSelected(parsed, node));
   if (region.length === 0 || found.length < names.length || parsed.fatal) return pipeline.build(base);
   const build = await buildPart(pipeline, base, region);
   if (build) return { ...build, selected: parsed.selected };
   await resetSandbox(warehouse);
   return pipeline.build(base);
+}
+
+/** Tells the dispatcher that other alerts are still unchecked. */
+export function describeScope(
+  { isMetered }: Workspace,
+  { isPartial }: Build,
+): Pick<Diagnosis, 'is_partial_build'> {
+  return isMetered && isPartial ? { is_partial_build: true } : {};
 }
 
 /** If one of them passes now, the inputs have changed, and nodes that passed before may fail. */
@@ -103,6 +120,7 @@ export function notReproduced(workspace: Workspace, build: Build, unrelated?: Fa
     ],
     tried: [],
     found_by: 'triage',
+    ...describeScope(workspace, build),
   };
 
   const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
@@ -145,7 +163,9 @@ export function notReproduced(workspace: Workspace, build: Build, unrelated?: Fa
     : '';
   const next_step = 'Run the pipeline again. No code needs to change.';
   const scope = name
-    ? ''
+    ? build.isPartial
+      ? ' Only what it reads and what reads it were run again.'
+      : ''
     : ' It named no model or test, so all of them were run again. Any other step of the job was not.';
   const root_cause = [`${failed}.${scope} ${why}${limit}`, ...selectionCaveats(failure)].join(' ');
   const title = 'Passes now: run it again';
@@ -174,7 +194,8 @@ function describeNotRerun({ job, hasTasks }: Workspace, { graph, results }: Buil
 }
 
 /** A sandbox limit kept the failed node from running, so the cause in production is unknown. */
-export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault): Conclusion {
+export function notRun(workspace: Workspace, build: Build, fault: Fault): Conclusion {
+  const { job, warehouse } = workspace;
   const { failure } = job.spec;
   const node = failure.node ? build.graph.find(failure.node) : undefined;
   const name = failedName(build.graph, failure);
@@ -187,6 +208,7 @@ export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault
     evidence: describeLimits(build).filter((limit) => !limit.endsWith(describeLimit(fault))),
     tried: [],
     found_by: 'triage',
+    ...describeScope(workspace, build),
     next_step: 'Start from the production error. If you can remove the limit, run midwatch again.',
   };
   return { outcome: 'escalate', diagnosis };

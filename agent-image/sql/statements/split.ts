@@ -25,7 +25,8 @@ function split(tokens: Token[], hasBlocks: boolean, hasAtomic = false): Token[][
   // Declarations end in semicolons too, and belong to the block that follows them.
   let isDeclaring = false;
   for (const [at, token] of tokens.entries()) {
-    const mayBeInBlock = hasBlocks || depth > 0 || (hasAtomic && is(token, 'begin') && is(tokens[at + 1], 'atomic'));
+    const mayBeInBlock =
+      hasBlocks || depth > 0 || (hasAtomic && is(token, 'begin') && is(tokens[at + 1], 'atomic'));
     if (mayBeInBlock && !is(tokens[at - 1], ':', '.')) {
       if (opensBlock(tokens, at) || (depth > 0 && is(token, 'case') && !is(tokens[at - 1], 'end'))) depth++;
       if (depth > 0 && is(token, 'end') && !is(tokens[at + 1], 'if', 'for', 'while', 'loop', 'repeat'))

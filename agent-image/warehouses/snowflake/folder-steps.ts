@@ -57,7 +57,9 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
     const isDeployment = isScheduled && all.some((each) => each.definition ?? isScheduledStatement(each));
     const runsCalls = !isDeployment && body.some(isCall);
     const steps = [
-      ...(runsCalls ? expand({ id: `${file}#script`, file, header: '', code: body.join(';') }, body, home) : []),
+      ...(runsCalls
+        ? expand({ id: `${file}#script`, file, header: '', code: body.join(';') }, body, home)
+        : []),
       ...all.filter(isScheduledStatement).flatMap((each) => scheduledSteps(file, text, each)),
     ];
     return { file, steps, own: own.filter(({ definition }) => definition ?? !runsCalls) };
@@ -67,7 +69,8 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
     const script = new Script(home, home, isScheduled, functions);
     const calls = own.filter(({ sql }) => isCall(sql));
     // A procedure that is called belongs to its callers' steps.
-    for (const each of own) if (!calls.includes(each) && !(each.definition && called.has(each.definition))) script.add(each.sql);
+    for (const each of own)
+      if (!calls.includes(each) && !(each.definition && called.has(each.definition))) script.add(each.sql);
     const step = script.take(calls.map(({ sql }) => sql).join(';'));
     return step.script || step.notRun ? [{ id: file, file, ...step }, ...steps] : steps;
   });

@@ -92,4 +92,3 @@ export function normalize(sql: string): string {
     .map(({ kind, text }) => (kind === 'word' ? text.toLowerCase() : text))
     .join(' ');
 }
-

@@ -37,7 +37,8 @@ export async function queryTaskFailure(
   const failed = runs.find(({ state }) => state?.startsWith('FAILED'));
   if (!failed?.error_message) return undefined;
   const { task, query_id, error_message: error, scheduled_ms } = failed;
-  const statement = query_id && (await queryFailedStatement(session, RECENT_QUERIES, { query_id, error }, signal));
+  const statement =
+    query_id && (await queryFailedStatement(session, RECENT_QUERIES, { query_id, error }, signal));
   const at = new Date(scheduled_ms).toISOString();
   return { task, error, at, query_id: query_id ?? undefined, statement: statement || undefined };
 }

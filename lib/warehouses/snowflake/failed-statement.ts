@@ -41,7 +41,9 @@ order by start_time desc limit 100`,
   const oneLine = (text: string) => text.replace(/\s+/g, ' ').trim();
   const found = failures.find(
     ({ query_text, error_message }) =>
-      query_text && !WRAPPER.test(query_text) && oneLine(error).includes(oneLine(error_message).slice(0, 200)),
+      query_text &&
+      !WRAPPER.test(query_text) &&
+      oneLine(error).includes(oneLine(error_message).slice(0, 200)),
   );
   const masked = found?.query_text?.replace(COMMENT_OR_LITERAL, (_, comment?: string, name?: string) =>
     comment ? ' ' : (name ?? '?'),

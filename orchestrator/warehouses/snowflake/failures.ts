@@ -61,7 +61,9 @@ export async function reportExecutions(
       const upstream = failedBefore(execution, window.executions);
       const trigger = toTrigger(execution, pipeline);
       // The query history is slow to read, so not for a repeat of a failure.
-      const first = recent.find(({ node, message }) => node === execution.node && message === execution.message);
+      const first = recent.find(
+        ({ node, message }) => node === execution.node && message === execution.message,
+      );
       if (!conclusion && first === execution)
         trigger.invocation.task_run = await describeTaskRun(session, execution, window.objects, signal);
       await dispatcherApi.accept({

@@ -78,9 +78,10 @@ function listForms(session: Session, { config, env }: Deployment, signal: AbortS
       { name: `read the history of ${kind}s`, run: () => readHistory(kind) },
     ]),
     {
- name: "find a procedure's failing statement",
- run: () => queryFailedStatement(session, recentQueries(Date.now()), { query_id: '', error: '' }, signal),
- },
+      name: "find a procedure's failing statement",
+      run: () =>
+        queryFailedStatement(session, recentQueries(Date.now()), { query_id: '', error: '' }, signal),
+    },
     { name: 'read the graph of dynamic tables', run: () => queryDynamicUpstream(session, signal) },
     ...(hasKey(REPAIR_KEY, env) ? [{ name: 'drop an expired sandbox', run: sweep }] : []),
   ];

@@ -22,7 +22,9 @@ export async function describeTaskRun(
     task: node,
     role: objects.find((object) => object.node === node)?.owner ?? undefined,
     query_id: query_id ?? undefined,
-    statement: call ? await queryFailedStatement(session, recentQueries(endTime(failed)), call, signal) : undefined,
+    statement: call
+      ? await queryFailedStatement(session, recentQueries(endTime(failed)), call, signal)
+      : undefined,
   };
 }
 

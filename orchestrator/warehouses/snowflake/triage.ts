@@ -112,13 +112,19 @@ export function triage(failed: Execution, object?: ListedObject): Conclusion | u
 
 function needsGrant(failed: Execution, object: ListedObject | undefined, privilege: string): Conclusion {
   const role = object?.owner ? formatName(object.owner) : '<ITS OWNER>';
+  const isInProcedure =
+    /^\s*call\b/i.test(failed.query_text ?? '') &&
+    /Uncaught exception|stored procedure/i.test(failed.message ?? '');
+  const caveat = isInProcedure
+    ? " If the procedure has owner's rights, grant it to the procedure's owner instead."
+    : '';
   return {
     outcome: 'escalate',
     title: `${failed.node} lacks a privilege`,
     root_cause: `The ${failed.kind} runs as role ${role}, which Snowflake refused. No change to the code can fix that.`,
     next_step: privilege.startsWith('OWNERSHIP')
       ? 'Only its owner can replace or alter that object. Have an administrator check who should own it.'
-      : 'Have an administrator check that the role should have this, then grant it.',
+      : 'Have an administrator check that the role should have this, then grant it.' + caveat,
     command: `GRANT ${privilege} TO ROLE ${role}${privilege.startsWith('OWNERSHIP') ? ' COPY CURRENT GRANTS' : ''};`,
   };
 }

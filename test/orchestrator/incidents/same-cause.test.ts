@@ -91,6 +91,19 @@ describe.each(STORES)('on %s', (store) => {
     expect(await noticeOf(task)).toMatchObject({ closed: 'success' });
   });
 
+  it.each([
+    [true, 2],
+    [undefined, 1],
+  ])('checks a guess that came before a run, if is_partial_build is %s', async (is_partial_build, runs) => {
+    const { send, finish, launched, dispatcherApi, tick, clock } = await start();
+    const { run_ids } = await dispatcherApi.accept(alert(ORDERS));
+    await send();
+    await finish(run_ids[0] ?? '', found('orders', { is_partial_build }));
+    clock.now += 3_600_000;
+    await tick();
+    expect(launched).toHaveLength(runs);
+  });
+
   it('ignores a success that began before the failure did', async () => {
     const { send, noticeOf } = await start();
     const id = await send({ ...ORDERS, invocation: { started_at: '2030-01-01T00:30:00Z' } });

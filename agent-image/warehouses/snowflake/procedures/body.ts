@@ -10,7 +10,10 @@ export interface BodyStatement {
   tokens: Token[];
 }
 
-const CONTROL_FLOW = 'if case for while repeat loop break exit continue iterate raise open fetch close async await cancel rollback'.split(' ');
+const CONTROL_FLOW =
+  'if case for while repeat loop break exit continue iterate raise open fetch close async await cancel rollback'.split(
+    ' ',
+  );
 
 /** Throws `NotPlain` with what the body has instead, such as "uses IF". */
 export function readPlainBody(body: string): BodyStatement[] {
@@ -60,7 +63,9 @@ function declaration(tokens: Token[]): BodyStatement {
 function alwaysRaises(statements: Token[][]): boolean {
   const startsClause = (tokens: Token[] | undefined) => !tokens || is(tokens[0], 'exception', 'when');
   return statements.every((tokens, at) => {
-    const [verb] = startsClause(tokens) ? tokens.slice(tokens.findIndex((token) => is(token, 'then')) + 1) : tokens;
+    const [verb] = startsClause(tokens)
+      ? tokens.slice(tokens.findIndex((token) => is(token, 'then')) + 1)
+      : tokens;
     if (startsClause(statements[at + 1])) return is(verb, 'raise');
     return !tokens.some((token) => is(token, 'return')) && !is(verb, 'if', 'case', 'begin');
   });

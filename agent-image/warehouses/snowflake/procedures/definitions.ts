@@ -41,7 +41,9 @@ const FAMILIES: [string, RegExp][] = [
 
 /** Overloads differ by these, and not by a length or a precision. */
 export function typeFamily(type: string): string {
-  return FAMILIES.find(([, pattern]) => pattern.test(type))?.[0] ?? type.replace(/\s*\(.*/s, '').toLowerCase();
+  return (
+    FAMILIES.find(([, pattern]) => pattern.test(type))?.[0] ?? type.replace(/\s*\(.*/s, '').toLowerCase()
+  );
 }
 
 export function define(
@@ -97,24 +99,32 @@ export function findDefinition(
 ): Definition {
   const shown = Object.values(name).join('.');
   const named = definitions.filter((each) => ansiName(each.name) === ansiName(name));
-  if (named.length === 0) throw new NotPlain(`it calls the procedure ${shown}, which no file of the pipeline defines`);
+  if (named.length === 0)
+    throw new NotPlain(`it calls the procedure ${shown}, which no file of the pipeline defines`);
   const parameterAt = ({ parameters }: Definition, at: number) =>
     args[at]?.name ? parameters.find((each) => each.name === args[at]?.name) : parameters[at];
   const fitting = named.filter((definition) => {
     const given = args.map((_, at) => parameterAt(definition, at));
-    return given.every(Boolean) && definition.parameters.every((each) => each.default ?? given.includes(each));
+    return (
+      given.every(Boolean) && definition.parameters.every((each) => each.default ?? given.includes(each))
+    );
   });
   const exact = fitting.filter((definition) =>
     types.every((type, at) => !type || type === typeFamily(parameterAt(definition, at)?.type ?? '')),
   );
   const candidates = exact.length > 0 ? exact : fitting;
   const last = candidates.at(-1);
-  if (!last) throw new NotPlain(`no definition of the procedure ${shown} in the pipeline takes the arguments of its call`);
-  const describeTypes = ({ parameters }: Definition) => String(parameters.map(({ type }) => typeFamily(type)));
+  if (!last)
+    throw new NotPlain(
+      `no definition of the procedure ${shown} in the pipeline takes the arguments of its call`,
+    );
+  const describeTypes = ({ parameters }: Definition) =>
+    String(parameters.map(({ type }) => typeFamily(type)));
   if (candidates.some((each) => describeTypes(each) !== describeTypes(last)))
     throw new NotPlain(`midwatch cannot tell which overload of the procedure ${shown} it calls`);
   // Within a file the last one replaces the others. Between files, the order of deployment is not known.
   const other = candidates.find(({ file }) => file !== last.file);
-  if (other) throw new NotPlain(`both ${other.file} and ${last.file} define the procedure ${shown}, which it calls`);
+  if (other)
+    throw new NotPlain(`both ${other.file} and ${last.file} define the procedure ${shown}, which it calls`);
   return last;
 }

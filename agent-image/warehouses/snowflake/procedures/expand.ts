@@ -48,7 +48,9 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
 
   function add(frame: Frame, sql: string, isRun: boolean, { start = 0 }: Partial<Token> = {}): void {
     if (statements.length === MAX_STATEMENTS) throw new NotPlain(`it runs over ${MAX_STATEMENTS} statements`);
-    const position = codeTokens(frame.text, 'snowflake').filter((token) => is(token, ';') && token.start < start).length;
+    const position = codeTokens(frame.text, 'snowflake').filter(
+      (token) => is(token, ';') && token.start < start,
+    ).length;
     statements.push({ sql, isRun, namespace: frame.namespace, frame, position });
   }
 
@@ -60,14 +62,16 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
     const sql = frame.variables.fill(frame.text, tokens);
     const plan = planStatement(sql);
     if (plan.does === 'use') {
-      if (frame.hasOwnersRights) throw new NotPlain(`${describe(frame.definition)} has a USE, and its owner's rights`);
+      if (frame.hasOwnersRights)
+        throw new NotPlain(`${describe(frame.definition)} has a USE, and its owner's rights`);
       frame.namespace = schemaAfterUse(plan, frame.namespace);
       return;
     }
     if (plan.does === 'refuse') throw new NotPlain(plan.why);
     add(frame, sql, true, tokens[0]);
     for (const { parts } of readStatements(sql, 'snowflake').flatMap(({ writes }) => writes))
-      for (let each: Frame | undefined = frame; each; each = each.caller) each.variables.forgetReadsOf(parts.at(-1) ?? '');
+      for (let each: Frame | undefined = frame; each; each = each.caller)
+        each.variables.forgetReadsOf(parts.at(-1) ?? '');
   }
 
   /** The query runs for its errors. One value can also stand in for its variable. */
@@ -107,7 +111,12 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
 
   function enter(caller: Frame, call: Call): void {
     const types = call.args.map(({ tokens }) => caller.variables.findFamily(tokens));
-    const definition = findDefinition(definitions, resolveRelation(call.parts, caller.namespace), call, types);
+    const definition = findDefinition(
+      definitions,
+      resolveRelation(call.parts, caller.namespace),
+      call,
+      types,
+    );
     called.add(definition);
     current = definition;
     const body = withSubject(definition, () => readBody(definition, caller));
@@ -128,11 +137,19 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
     current = caller.definition;
   }
 
-  const top: Frame = { text: '', variables: new Variables(describe(undefined)), namespace, hasOwnersRights: false };
+  const top: Frame = {
+    text: '',
+    variables: new Variables(describe(undefined)),
+    namespace,
+    hasOwnersRights: false,
+  };
   try {
     for (const text of script) {
       top.text = text;
-      runBody(top, withSubject(undefined, () => readPlainBody(text)));
+      runBody(
+        top,
+        withSubject(undefined, () => readPlainBody(text)),
+      );
     }
     return { statements, called: [...called] };
   } catch (error) {
@@ -155,13 +172,17 @@ function withSubject<T>(definition: Definition | undefined, read: () => T): T {
 }
 
 function readBody(definition: Definition, caller: Frame): BodyStatement[] {
-    if (definition.language !== 'sql') throw new NotPlain(`has LANGUAGE ${definition.language.toUpperCase()}`);
-    if (definition.parameters.some(({ isOutput }) => isOutput)) throw new NotPlain('has an output argument');
-    if (definition.header.some((token, at, all) => is(token, 'strict') || (is(token, 'returns') && is(all[at + 1], 'null'))))
-      throw new NotPlain('does not run when an argument is NULL');
-    for (let frame: Frame | undefined = caller; frame; frame = frame.caller)
-      if (frame.definition === definition) throw new NotPlain('calls itself');
-    return readPlainBody(definition.body.text);
+  if (definition.language !== 'sql') throw new NotPlain(`has LANGUAGE ${definition.language.toUpperCase()}`);
+  if (definition.parameters.some(({ isOutput }) => isOutput)) throw new NotPlain('has an output argument');
+  if (
+    definition.header.some(
+      (token, at, all) => is(token, 'strict') || (is(token, 'returns') && is(all[at + 1], 'null')),
+    )
+  )
+    throw new NotPlain('does not run when an argument is NULL');
+  for (let frame: Frame | undefined = caller; frame; frame = frame.caller)
+    if (frame.definition === definition) throw new NotPlain('calls itself');
+  return readPlainBody(definition.body.text);
 }
 
 function bindArguments(definition: Definition, { args }: Call, caller: Frame): Variables {

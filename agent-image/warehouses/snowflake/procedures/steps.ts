@@ -40,7 +40,11 @@ export function callSteps(caller: Caller, expansion: Expansion, collector: Scrip
     ...called.map((each) => ({ file: each.file, code: each.code, procedure: signature(each) })),
   ];
   const steps: FolderStep[] = [];
-  function add(name: string, step: Pick<FolderStep, 'script'> & Partial<FolderStep>, calls: Partial<Calls>): void {
+  function add(
+    name: string,
+    step: Pick<FolderStep, 'script'> & Partial<FolderStep>,
+    calls: Partial<Calls>,
+  ): void {
     let id = `${caller.id}#${name}`;
     while (steps.some((other) => other.id === id)) id += '+';
     const notRun = (steps.length === 0 ? normalize(caller.header) : '') + (step.notRun ?? '');
@@ -62,30 +66,56 @@ export function callSteps(caller: Caller, expansion: Expansion, collector: Scrip
     const statements = read(script);
     const own = statements.filter((each) => table && targetOf(each) === table);
     if (own.some(deletesRows)) emptied.add(table);
-    const deletesAll = own.some((each) => deletesRows(each) && !each.tokens.some((token) => is(token, 'where', 'using')));
+    const deletesAll = own.some(
+      (each) => deletesRows(each) && !each.tokens.some((token) => is(token, 'where', 'using')),
+    );
     const notRun = part.notRun + (part === parts.at(-1) && !refusal ? rest : '');
     add(
       table ?? 'query',
-      { file: frame.definition?.file, script, notRun, ...findQuery(script, own, scratch), replacesRows: deletesAll, scratch },
       {
-        place: frame.definition && { procedure: frame.definition.index, first: Math.min(...positions), last: Math.max(...positions) },
+        file: frame.definition?.file,
+        script,
+        notRun,
+        ...findQuery(script, own, scratch),
+        replacesRows: deletesAll,
+        scratch,
+      },
+      {
+        place: frame.definition && {
+          procedure: frame.definition.index,
+          first: Math.min(...positions),
+          last: Math.max(...positions),
+        },
         deletesFirst: emptied.has(table) && own.every(({ kind }) => kind !== 'create'),
-        onlyAppends: own.length > 0 && statements.every((each) => each.writes[0]?.how === 'change' && each.kind === 'insert'),
+        onlyAppends:
+          own.length > 0 &&
+          statements.every((each) => each.writes[0]?.how === 'change' && each.kind === 'insert'),
       },
     );
   }
   if (refusal) {
     // What follows the refusal was not read, so any edit to these counts.
     const code = [normalize(caller.code), ...called.map(normalizeDefinition)].join(' ');
-    const mayRead = called.flatMap(({ body }) => body.text.match(/(?<=\b(?:from|join|using)\s+|table\(['"])[\w$.]+/gi) ?? []);
-    const step = { file: refusal.definition?.file, script: '', notRun: code, refusal: `${refusal.why}.`, mayRead };
+    const mayRead = called.flatMap(
+      ({ body }) => body.text.match(/(?<=\b(?:from|join|using)\s+|table\(['"])[\w$.]+/gi) ?? [],
+    );
+    const step = {
+      file: refusal.definition?.file,
+      script: '',
+      notRun: code,
+      refusal: `${refusal.why}.`,
+      mayRead,
+    };
     add('call', step, { isRefused: true });
   } else if (parts.length === 0) add('call', { script: '', notRun: rest }, {});
   return steps;
 }
 
 function normalizeDefinition({ header, language, body }: Definition): string {
-  return normalize(header.map(({ text }) => text).join(' ')) + (language === 'sql' ? normalize(body.text) : body.text);
+  return (
+    normalize(header.map(({ text }) => text).join(' ')) +
+    (language === 'sql' ? normalize(body.text) : body.text)
+  );
 }
 
 /** `rest` is the code that is not run, after the last statement that is. */
@@ -134,15 +164,27 @@ function findScratchTables(statements: Statement[]): Set<string | undefined> {
 }
 
 /** The query that fills a step's table, with the queries of its scratch tables as subqueries. */
-function findQuery(script: string, own: Statement[], scratch: Set<string | undefined>): Pick<FolderStep, 'query' | 'frame'> {
+function findQuery(
+  script: string,
+  own: Statement[],
+  scratch: Set<string | undefined>,
+): Pick<FolderStep, 'query' | 'frame'> {
   const filling = own.find((each) => !prepares(each));
   const staged = read(script).filter((each) => scratch.has(targetOf(each)) && each.kind !== 'drop');
   const isSimple = staged.every(({ kind, query }) => kind === 'create' && query);
-  if (!filling?.query || !isSimple || (staged.length === 0 && own.length === 1)) return {};
+  if (!filling || !isSimple || (staged.length === 0 && own.length === 1)) return {};
   const queries = new Map<string | undefined, string>();
   const inline = ({ query }: Statement) =>
-    replaceReads(script.slice(query?.start, query?.end), (parts) => queries.get(parts.join('.')), 'snowflake');
+    replaceReads(
+      script.slice(query?.start, query?.end),
+      (parts) => queries.get(parts.join('.')),
+      'snowflake',
+    );
   for (const statement of staged) queries.set(targetOf(statement), `(${inline(statement)}\n)`);
-  const holes = [...staged, filling].flatMap(({ query }) => (query ? { ...query, text: '' } : []));
-  return { query: inline(filling), frame: normalize(splice(script, holes)) };
+  // A MERGE names its source.
+  const [source, ...others] = filling.kind === 'merge' ? filling.reads : [];
+  const merged = others.length === 0 ? queries.get(source?.parts.join('.'))?.slice(1, -1) : undefined;
+  const query = filling.query ? inline(filling) : source && merged;
+  const holes = [...staged, filling].flatMap((each) => (each.query ? { ...each.query, text: '' } : []));
+  return query ? { query, frame: normalize(splice(script, holes)) } : {};
 }

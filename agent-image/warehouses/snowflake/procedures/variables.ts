@@ -1,7 +1,15 @@
 // A procedure's arguments and variables. The sandbox runs no Snowflake Scripting, so each use becomes its expression.
 import { storedName } from '../../../../lib/warehouses/snowflake/names.js';
 import { tablesRead } from '../../../sql/statements/index.js';
-import { codeTokens, is, sourceText, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
+import {
+  codeTokens,
+  is,
+  sourceText,
+  splice,
+  type Splice,
+  type Token,
+  tokenEnd,
+} from '../../../sql/tokens.js';
 import { NotPlain, typeFamily } from './definitions.js';
 
 interface Variable {
@@ -11,7 +19,8 @@ interface Variable {
 }
 
 /** An expression that has one of these cannot be evaluated again at each use. */
-const RUN_TIME_VALUE = /^(sqlrowcount|sql(not)?found|sqlid|activity_count|last_query_id|uuid_string|random)$/i;
+const RUN_TIME_VALUE =
+  /^(sqlrowcount|sql(not)?found|sqlid|activity_count|last_query_id|uuid_string|random)$/i;
 
 export class Variables {
   private readonly byName = new Map<string, Variable>();
@@ -22,10 +31,12 @@ export class Variables {
   /** `sql` has no variables left in it. With no `type`, the variable keeps the one that it has. */
   set(name: string, sql: string | undefined, type = this.byName.get(name)?.type): void {
     const tokens = codeTokens(sql ?? '', 'snowflake');
-    if (!sql || tokens.some(({ text }) => RUN_TIME_VALUE.test(text))) return void this.byName.set(name, { type });
+    if (!sql || tokens.some(({ text }) => RUN_TIME_VALUE.test(text)))
+      return void this.byName.set(name, { type });
     // IDENTIFIER and LIMIT take a literal, and no cast of one.
     const family = literalFamily(tokens);
-    const isLiteral = family && (!type || (family === typeFamily(type) && !/[(.]/.test(family === 'text' ? '' : type + sql)));
+    const isLiteral =
+      family && (!type || (family === typeFamily(type) && !/[(.]/.test(family === 'text' ? '' : type + sql)));
     this.byName.set(name, { type, sql: isLiteral ? sql : type ? `cast(${sql} as ${type})` : `(${sql})` });
   }
 

@@ -10,8 +10,10 @@ import type { Namespace } from '../sql/references.js';
 import { findChangedDefinitions } from './procedures.js';
 import { isDynamic, redefines } from './restore-plan.js';
 
-const TASK_NOTE = "Suspend a task graph's root first, and resume its tasks afterwards: a replaced task starts suspended.";
-const PROCEDURE_NOTE = 'Use the role that owns it: CREATE OR REPLACE PROCEDURE drops its grants unless it has COPY GRANTS.';
+const TASK_NOTE =
+  "Suspend a task graph's root first, and resume its tasks afterwards: a replaced task starts suspended.";
+const PROCEDURE_NOTE =
+  'Use the role that owns it: CREATE OR REPLACE PROCEDURE drops its grants unless it has COPY GRANTS.';
 
 export function recomputeSteps(
   { database, schema }: Namespace,
@@ -52,7 +54,9 @@ export function recomputeSteps(
   const added = after.nodes.flatMap((node) =>
     node.task && !isDynamic(node) && !tasks.some(({ task }) => task === node.task) ? node.task : [],
   );
-  const files = stale.flatMap((node) => (!node.task && ownFile(node)) || []).filter((file) => !edited.includes(file));
+  const files = stale
+    .flatMap((node) => (!node.task && ownFile(node)) || [])
+    .filter((file) => !edited.includes(file));
   const runs = stale.flatMap((node) => {
     if (!node.task) return files.filter((file) => file === ownFile(node)).map(runFile);
     return runSql(
@@ -65,12 +69,19 @@ export function recomputeSteps(
     ? ' EXECUTE TASK runs the whole graph from its root, and skips suspended tasks.'
     : '';
   return [
-    ...withPurpose('prepare', procedureStep((names) => `Merging does not change the procedure ${names}: deploy it afterwards, from the project's folder.`, findChangedDefinitions(before, after))),
-    ...procedureStep((names) => `Redeploy the old procedure ${names} from the project's folder.`, redefined),
-    ...step(
-      `Redeploy the old definitions from the project's folder. ${TASK_NOTE}${warning(edited)}`,
-      [...added.map((task) => runSql(`drop task if exists ${taskName(task)}`)), ...edited.map(runFile)],
+    ...withPurpose(
+      'prepare',
+      procedureStep(
+        (names) =>
+          `Merging does not change the procedure ${names}: deploy it afterwards, from the project's folder.`,
+        findChangedDefinitions(before, after),
+      ),
     ),
+    ...procedureStep((names) => `Redeploy the old procedure ${names} from the project's folder.`, redefined),
+    ...step(`Redeploy the old definitions from the project's folder. ${TASK_NOTE}${warning(edited)}`, [
+      ...added.map((task) => runSql(`drop task if exists ${taskName(task)}`)),
+      ...edited.map(runFile),
+    ]),
     ...step(
       `${text} This uses Snowflake CLI's default connection, and was not rehearsed.${graphs}${warning(files)}`,
       // A graph runs once, after all that its tasks read.

@@ -41,7 +41,9 @@ export function planRestore(graph: Graph, production: StoredTable[], built: Stor
 }
 
 export function isDynamic({ materialization, task, calls, frame = '' }: Node): boolean {
-  return materialization === 'dynamic_table' || (task !== undefined && !calls && frame.includes(' dynamic table '));
+  return (
+    materialization === 'dynamic_table' || (task !== undefined && !calls && frame.includes(' dynamic table '))
+  );
 }
 
 /** Its file holds a CREATE OR REPLACE TABLE that the sandbox leaves out, and a deployment would run. */

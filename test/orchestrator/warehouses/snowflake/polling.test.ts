@@ -106,7 +106,7 @@ test.each(['SQLite', 'PostgreSQL'])(
   },
 );
 
-test("a task that calls a procedure gets its role, and the statement that failed without its literals", async () => {
+test('a task that calls a procedure gets its role, and the statement that failed without its literals', async () => {
   const { after, launched } = await watch();
   await server.admin([
     `create procedure prod.shop.tidy() returns int as $$ begin select absent from orders; exception when other then return 0; end; $$`,
@@ -118,7 +118,11 @@ test("a task that calls a procedure gets its role, and the statement that failed
   expect(launched.map(({ failure }) => failure)).toMatchObject([
     {
       error: expect.stringContaining("invalid identifier 'LOST'"),
-      task_run: { task: 'PROD.SHOP.CALLER', role: 'ACCOUNTADMIN', statement: 'delete from orders where lost = ? or id > ?' },
+      task_run: {
+        task: 'PROD.SHOP.CALLER',
+        role: 'ACCOUNTADMIN',
+        statement: 'delete from orders where lost = ? or id > ?',
+      },
     },
   ]);
 });
