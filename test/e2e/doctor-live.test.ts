@@ -112,7 +112,7 @@ describe('on Snowflake', () => {
     const hasTable = async () =>
       (await server.statements())
         .slice(from)
-        .some(({ wrote }) => wrote.some((name) => /_ORDERS$/.test(name)));
+        .some(({ wrote }) => wrote.some((name) => name.endsWith('_ORDERS')));
     await expect.poll(hasTable, { timeout: 60_000 }).toBe(true);
     child.kill('SIGINT');
     const result = await done;
