@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
-import { existsSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { queryDataset, diff } from '../dist/agent-image/proof/diff/diff.js';
 import { DuckdbSession } from '../dist/agent-image/warehouses/duckdb/session.js';
 import { duckdbDialect } from '../dist/agent-image/warehouses/duckdb/dialect.js';
-import { atMost, medians, root, run, secondsOf } from './measure.mjs';
+import { atMost, medians } from './measure.mjs';
+import { reladiff } from './reladiff.mjs';
 
 const FILE = join(process.cwd(), 'tables.duckdb');
 
@@ -45,22 +46,9 @@ async function timeDiffs(rows) {
   return { times, columns: before.columns.map(({ name }) => name) };
 }
 
-function reladiff(columns) {
-  const folder = join(root, '.cache/reladiff');
-  const program = join(folder, 'bin/reladiff');
-  if (!existsSync(program)) {
-    run('python3', ['-m', 'venv', folder]);
-    run(join(folder, 'bin/pip'), ['install', '--quiet', 'reladiff[duckdb]==0.6.0', 'duckdb==1.5.6']);
-  }
-  const compared = columns.slice(1).flatMap((name) => ['-c', name]);
-  return secondsOf(() =>
-    run(program, [`duckdb://${FILE}`, 'before', 'after', '-k', 'id', ...compared, '--stats']),
-  );
-}
-
 const small = await timeDiffs(1e6);
 const { times, columns } = await timeDiffs(1e7);
 atMost(4, 'diff of 10M rows, to hashing both tables', times[0], times[1]);
 atMost(4, 'the same with one side shuffled', times[2], times[3]);
 atMost(1.5, 'the same, to ten diffs of 1M rows', times[0], 10 * small.times[0]);
-atMost(1 / 3, 'the same, to reladiff', times[0], await reladiff(columns));
+atMost(1 / 3, 'the same, to reladiff', times[0], await reladiff(`duckdb://${FILE}`, columns));

@@ -10,6 +10,7 @@ const DEFAULT = [
   'check',
   'scratch',
   'diff',
+  'on-postgres',
   'intake',
   'alerts',
   'scorecard',

@@ -5,10 +5,11 @@ import type { Grammar } from '../sql/parser.js';
 import { splitAtSemicolons } from '../sql/statements/split.js';
 import { codeTokens, is, toIdentifier, type Token, tokenize } from '../sql/tokens.js';
 import { added } from './added.js';
+import { changesServer, findEscapes, findFunctionBody, findUnsafeNames, findWritingCtes } from './server-sql.js';
 
 /** How a statement in a SQL folder may start. Not by its tree, since the parser rejects some SQL that warehouses run. */
 const ALLOWED_START =
-  /^(\(|(select|with|from|values|pivot|unpivot|create|insert|update|delete|merge|truncate|drop|alter|comment|begin|commit|end)( |$))/i;
+  /^(\(|(select|with|from|values|pivot|unpivot|create|insert|update|delete|merge|truncate|drop|alter|comment|begin|commit|end|refresh materialized|analyze)( |$))/i;
 const PRIVILEGED =
   /^(create (or replace )?(\w+ )?(secret|procedure|user|role|stage|pipe|integration)|alter (user|role|account)|update extensions)\b/i;
 /** A call or a grant as a task's body, or as the first statement of its block. */
@@ -44,7 +45,8 @@ export function checkDbtSql(before: string, after: string): string[] {
       ),
       ...added(writes(old), writes(sql)).map(
         (write) => `may not add ${write}, even in a comment, since only dbt writes to the warehouse`,
-      ),
+),
+ ...findAdded(findWritingCtes, old, sql, grammar).map((write) => `may not add ${write}, since only dbt writes to the warehouse`),
     ];
     return [...violations.slice(0, 1), ...checkAnySql(old, sql, grammar)];
   });
@@ -52,15 +54,28 @@ export function checkDbtSql(before: string, after: string): string[] {
 
 /** The rules do not know the warehouse, and warehouses disagree on where strings and comments end. */
 function inEachGrammar(sql: string, check: (grammar: Grammar) => string[]): string[] {
-  const violations = check('duckdb');
-  if (violations.length > 0) return violations;
+  for (const grammar of ['duckdb', 'postgresql'] as const) {
+ const violations = check(grammar);
+ if (violations.length > 0) return violations;
+}
   // DuckDB's '\' leaves a string open for Snowflake, which would turn the later strings into code.
   const isForDuckdb = sql.includes("'\\'") && tokenize(`${sql}\n;`, 'snowflake').at(-1)?.kind === 'string';
   return isForDuckdb ? [] : check('snowflake');
 }
 
+function findAdded(find: (tokens: Token[]) => Token[][], before: string, after: string, grammar: Grammar) {
+  const list = (sql: string) => find(codeTokens(sql, grammar)).map(joinTokens);
+  return added(list(before), list(after)).map(quote);
+}
+
 function checkAnySql(before: string, after: string, grammar: Grammar): string[] {
   return [
+    ...findAdded(findUnsafeNames, before, after, grammar).map(
+      (name) => `may not add ${name}, which can act outside the warehouse's tables; select from a table`,
+    ),
+    ...findAdded(findEscapes, before, after, grammar).map(
+      (escape) => `may not add ${escape}, which can hide code; write plain SQL instead`,
+    ),
     ...added(fileReads(before, grammar), fileReads(after, grammar)).map(
       (read) => `may not add ${quote(read)}, which reads outside the warehouse's tables; select from a table`,
     ),
@@ -72,9 +87,13 @@ function checkAnySql(before: string, after: string, grammar: Grammar): string[] 
 }
 
 function unusualStatements(sql: string, grammar: Grammar): string[] {
-  return splitAtSemicolons(sql, grammar)
-    .map(joinTokens)
-    .filter((text) => !ALLOWED_START.test(text) || PRIVILEGED.test(text) || CALLS.test(text));
+  const hidesCode = (body: string | undefined) =>
+    body !== undefined && (body === '' || checkFolderSql('', body).length > 0);
+  return splitAtSemicolons(sql, grammar).flatMap((tokens) => {
+    const text = joinTokens(tokens);
+    const isUnusual = !ALLOWED_START.test(text) || PRIVILEGED.test(text) || CALLS.test(text);
+    return isUnusual || changesServer(text) || hidesCode(findFunctionBody(tokens)) ? text : [];
+  });
 }
 
 function semicolons(sql: string, grammar: Grammar): string[] {

@@ -14,6 +14,8 @@ export interface Token {
 const WINDOW = 50_000;
 /** Callers know these operators. Any other is a token for each character. */
 const SYMBOL = /::|->>?|=>|:=|\/\/(?!\*)|<=|>=|<>|!=|\|\||\d+|[^]/uy;
+/** Patterns, JSON and arrays. In other grammars these are two operators, or none. */
+const LONG_OPERATOR = /!?~~?\*?|#>>?|@>|<@|&&|\?[|&]|<<|>>/y;
 const DOLLAR_QUOTE = /\$[\p{L}_][\p{L}\d_]*\$/uy;
 /** The start of a psql command that changes only what is printed, or when psql stops. It is read as a comment. */
 const PSQL_OUTPUT_COMMAND =
@@ -35,7 +37,8 @@ export function lex(source: string, grammar: Grammar): Token[] {
     const kind = kindOf(source.slice(start, end), grammar);
     if (kind !== 'symbol') return push(kind, start, end);
     for (let at = Math.max(start, done); at < end; at = done) {
-      const symbol = matchAt(SYMBOL, source, at) ?? ' ';
+      const operator = grammar === 'postgresql' ? matchAt(LONG_OPERATOR, source, at) : undefined;
+ const symbol = operator ?? matchAt(SYMBOL, source, at) ?? ' ';
       push(/^\d/.test(symbol) ? 'number' : 'symbol', at, at + symbol.length);
     }
   };

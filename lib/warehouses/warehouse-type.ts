@@ -29,6 +29,8 @@ export interface WarehouseType {
   datahubPlatform: string;
   /** Its built-in databases and schemas, besides `information_schema`, in lower case. */
   systemSchemas: string[];
+  /** The functions and tables that a patch may not add, in lower case. A name in `called` may also be a column's. */
+  unsafeNames?: { anywhere: RegExp; called: RegExp };
   /** An error does not say where it came from, so every warehouse's patterns are tried on it. */
   errors: {
     /** Raised before any row is read, so it quotes only code. */

@@ -14,7 +14,7 @@ const MAX_CELL_LENGTH = 200;
 /** Longer lists of nodes show names only. */
 const MAX_DETAILED = 25;
 const WHY_WITHHELD =
-  '[Values are withheld if they are private or their lineage is unknown. Name each column in a plain SELECT, and measure with count_if(...).]';
+  '[Values are withheld if they are private or their lineage is unknown. Name each column in a plain SELECT, and measure with count(...).]';
 
 export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker): Tool[] {
   return [

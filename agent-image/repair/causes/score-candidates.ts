@@ -53,19 +53,21 @@ const STABLE_SHARE = 0.05;
 
 /**
  * Scores rewrites of the compiled SQL by how well they restore production's last good values, best first.
- * `control` nulls the expression under test, which reveals the columns that depend on it. With `isPartial`
- * another fault is still in the SQL, so a column that no rewrite restores is ignored.
+ * `control` nulls the expression under test, which reveals the columns that depend on it. Of several, the first
+ * that runs is used. With `isPartial` another fault is still in the SQL, so a column that no rewrite restores is ignored.
  */
 export async function scoreCandidates(
   references: ReferenceTable[],
-  control: Rewrite,
+  control: Rewrite | Rewrite[],
   rewrites: Map<string, Rewrite>,
   { isPartial = false } = {},
 ): Promise<Score[]> {
   const tests: ColumnTest[] = [];
   for (const reference of references) {
     const { lastGood, columns, name } = reference;
-    const blank = (await reference.rebuild(control)) ?? [];
+    let nulled: Rows | undefined;
+ for (const each of [control].flat()) nulled ??= await reference.rebuild(each);
+ const blank = nulled ?? [];
     const rebuilt = new Map<string, Rows>();
     for (const [label, rewrite] of rewrites) {
       const rows = await reference.rebuild(rewrite);

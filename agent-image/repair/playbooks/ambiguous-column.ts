@@ -1,9 +1,9 @@
 import { replaceUses } from '../../sql/column-uses.js';
-import { shortName } from '../../sql/names.js';
+import { sameName, shortName } from '../../sql/names.js';
 import { provides, type Select } from '../../sql/selects.js';
 import { clearWinner, findReferenceTables, scoreCandidates } from '../causes/score-candidates.js';
 import { findUpstreamReads } from './first-read.js';
-import { inlinedModels, type Playbook } from './playbook.js';
+import { inlinedModels, type Input, type Playbook } from './playbook.js';
 
 const SLOT = 'midwatch_table';
 
@@ -37,20 +37,22 @@ export const ambiguousColumn: Playbook = {
     const rewrites = [...aliases].map(
       (alias) => [alias, (sql: string) => sql.replaceAll(SLOT, () => quote(folded(alias)))] as const,
     );
-    const blank = (sql: string) =>
+    const findOwn = ({ table }: Input) => table.columns.find(({ name }) => sameName(name, column));
+    const owningInputs = context.inputTables(model).filter(findOwn);
+    const blankAs = (text: string) => (sql: string) =>
       replaceUses(sql, context.grammar, column, {
         applies: (_, qualifier) => qualifier === SLOT,
-        render: () => 'null',
+        render: () => text,
       });
+    const typed = owningInputs.map((input) => `cast(null as ${findOwn(input)?.type})`);
+ const blanks = ['null', ...typed].map(blankAs);
     const references = await findReferenceTables(context, graph, model);
-    const scores = await scoreCandidates(references, blank, new Map(rewrites));
+    const scores = await scoreCandidates(references, blanks, new Map(rewrites));
     const evidence = scores.map(
       ({ label, detail }) => `\`${label}.${column}\` matches the last good values of ${detail}.`,
     );
     const winner = clearWinner(scores);
-    const owningInputs = context
-      .inputTables(model)
-      .filter(({ table }) => table.columns.some(({ name }) => name.toLowerCase() === column.toLowerCase()));
+    
     const origins = [];
     for (const input of owningInputs)
       origins.push((await findUpstreamReads(context, { reader: model, input, column }))[0].input);

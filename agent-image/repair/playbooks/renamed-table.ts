@@ -1,6 +1,7 @@
 import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
+import { replaceTables } from '../../pipelines/inline.js';
 import { describeCommit } from '../../proof/breaking-commit.js';
 import { countTableRows } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
@@ -59,7 +60,7 @@ export const renamedTable: Playbook = {
     for (const [label, table] of candidates) {
       const name = workspace.warehouse.dialect.qualify(table);
       const rewrite = (sql: string) => replaceTable(sql, old, name, grammar);
-      const control = (sql: string) => replaceTable(sql, old, `(select * from ${name} where false)`, grammar);
+      const control = (sql: string) => replaceTables(sql, [[old, `(select * from ${name} where false)`]], grammar);
       const [score] = await scoreCandidates(references, control, new Map([[label, rewrite]]));
       const rows = (await countTableRows(workspace.warehouse, 'sandbox', table)) ?? 0;
       if (!score) continue;

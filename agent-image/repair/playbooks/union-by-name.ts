@@ -1,4 +1,4 @@
-import { describeMovedColumns, findMovedColumns, unionByName } from '../causes/moved-columns.js';
+import { describeMovedColumns, findMovedColumns } from '../causes/moved-columns.js';
 import { isValueChange, inlinedModels, type Playbook } from './playbook.js';
 
 /** The tables of a `select *` union have the same columns in different positions. */
@@ -10,7 +10,7 @@ export const movedColumns: Playbook = {
     const edits = new Map<string, string>();
     for (const model of inlinedModels(context, moved.reader)) {
       const text = await context.readSql(model);
-      const edited = unionByName(text, context.grammar);
+      const edited = moved.matchByName(text);
       if (model.file && edited !== text) edits.set(model.file, edited);
     }
     const fix = {

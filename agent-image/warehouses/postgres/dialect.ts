@@ -18,7 +18,7 @@ export const QUERY_SETUP = `
   create function pg_temp.try_cast(value anycompatible, target anyelement) returns anyelement stable language plpgsql as $$
   begin
     if value is null or pg_typeof(value) = pg_typeof(target) then return value; end if;
-    begin return value; ${RETURN_NULL};
+    begin target := value; return target; ${RETURN_NULL};
   end $$;
   create function pg_temp.if_fits(value numeric, scale int, digits int) returns numeric immutable language plpgsql as $$
   begin return case when abs(round(value, scale)) < 10::numeric ^ digits or value = 'NaN' then value end; end $$;

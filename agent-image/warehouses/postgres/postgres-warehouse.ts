@@ -1,5 +1,6 @@
 import { inTurns } from '../../../lib/util/turns.js';
 import type { Client } from '../../../lib/warehouses/postgres/connection.js';
+import { replaceReads } from '../../pipelines/inline.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { ObjectListing, WarehouseObject } from '../../sandbox/objects.js';
 import {
@@ -13,12 +14,12 @@ import {
   type Table,
   type Warehouse,
 } from '../../sandbox/warehouse.js';
-import { ansiName, type Relation, sameRelation } from '../../sql/names.js';
+import { ansiName, type Relation, sameName, sameRelation } from '../../sql/names.js';
 import { readStatements } from '../../sql/statements/index.js';
 import { listEnums, listTables, localName } from './catalog-sql.js';
 import type { Copier } from './copy/copier.js';
 import type { Mention, MentionFinder, Use } from './copy/mentions.js';
-import type { Databases } from './databases.js';
+import { databaseName, type Databases } from './databases.js';
 import { createDialect, QUERY_SETUP } from './dialect.js';
 import type { Limits } from './limits.js';
 import { listObjects } from './objects.js';
@@ -102,7 +103,7 @@ export class PostgresWarehouse implements Warehouse {
 
   query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
     return this.whenCounted(async () => {
-      const { text, client } = await this.prepareQuery(sql, true);
+      const { text, client } = await this.prepareQuery(this.withSideNames(sql), true);
       return runQuery(client, text, limits);
     });
   }
@@ -182,6 +183,15 @@ export class PostgresWarehouse implements Warehouse {
   private fetch(mentions: Mention[]): Promise<void> {
     const { copier, databases } = this.parts;
     return copier.fetch(mentions, () => databases.catchUp('sandbox'));
+  }
+
+  /** An agent names production's table as `midwatch_production.schema.table`, without asking `sqlName`. */
+  private withSideNames(sql: string): string {
+    const production = databaseName('production');
+    if (!new RegExp(`${production}"?\\.(?!"[^"]*"(?!\\.))`, 'i').test(sql)) return sql;
+    const find = ([database = '', schema = '', name]: string[]) =>
+      name && sameName(database, production) ? this.sqlName('production', { ...this.home, schema, name }) : undefined;
+    return replaceReads(sql, find, 'postgresql');
   }
 
   /** Chooses the database for SQL that may name other sides, and gives it their tables. */

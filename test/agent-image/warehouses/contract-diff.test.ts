@@ -9,7 +9,7 @@ type Row = (number | null)[];
 const cell = fc.option(fc.nat(3), { freq: 4 });
 const rows = fc.array(fc.tuple(cell, cell, cell), { maxLength: 7 });
 const toSql = (list: Row[], type: string, columns = 'k, x, y') =>
-  `select ${columns} from (select k::int k, x::${type} x, y::${type} y from (values (0, 0, 0, false)${list.map((row) => `, (${row.map(String).join()}, true)`).join('')}) t (k, x, y, kept) where kept)`;
+  `select ${columns} from (select k::int as k, x::${type} as x, y::${type} as y from (values (0, 0, 0, false)${list.map((row) => `, (${row.map(String).join()}, true)`).join('')}) t (k, x, y, kept) where kept) s`;
 const range = (size: number) => `(values ${Array.from({ length: size }, (_, n) => `(${n})`).join()}) t (n)`;
 
 /** Cancels equal rows one for one, then matches what is left by key. */
@@ -34,6 +34,8 @@ function naive(before: Row[], after: Row[]) {
 
 describe.each(ENGINES)('the diff on %s', (name, start) => {
   const isDuckdb = name.includes('DuckDB');
+ const isPostgres = name === 'PostgreSQL';
+ const widest = isDuckdb ? 'hugeint' : isPostgres ? 'numeric' : 'number';
   let engine: Engine;
   let warehouse: Warehouse;
   beforeAll(async () => {
@@ -54,7 +56,7 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
   }
 
   it('agrees with a naive diff, through NULL and duplicate keys, empty tables, new types and a new order', async () => {
-    const types = fc.constantFrom('int', 'decimal(38, 10)', 'double', isDuckdb ? 'hugeint' : 'number');
+    const types = fc.constantFrom('int', 'decimal(38, 10)', 'double precision', widest);
     const property = fc.asyncProperty(
       rows,
       rows,
@@ -109,24 +111,51 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
       expect(found).toMatchObject({ added: 3, removed: 1, duplicates: { after: 0 } });
     });
 
-  const nested = (last: string) => (isDuckdb ? `{'a': [1, ${last}]}` : `parse_json('{"a": [1, ${last}]}')`);
+  const nested = (last: string) => (isDuckdb ? `{'a': [1, ${last}]}` : `${isPostgres ? 'json' : 'parse_json'}('{"a": [1, ${last}]}')`);
   it.each([
-    ['0.1::double + 0.2', '0.3::double', 0],
-    ['2e-15::double', '3e-15::double', 1],
-    ['1e-15::double', '0::double', 1],
-    ['1000000.00::double', '1000000.01::double', 1],
-    ["'nan'::double", isDuckdb ? "'-nan'::double" : "'nan'::double", 0],
-    ["'nan'::double", '1::double', 1],
-    ["'inf'::double", '1e300::double', 1],
-    ['-0.0::double', '0.0::double', 0],
+    ['0.1::double precision + 0.2', '0.3::double precision', 0],
+    ['2e-15::double precision', '3e-15::double precision', 1],
+    ['1e-15::double precision', '0::double precision', 1],
+    ['1000000.00::double precision', '1000000.01::double precision', 1],
+    ["'nan'::double precision", isDuckdb ? "'-nan'::double precision" : "'nan'::double precision", 0],
+    ["'nan'::double precision", '1::double precision', 1],
+    ["'inf'::double precision", '1e300::double precision', 1],
+    ['-0.0::double precision', '0.0::double precision', 0],
     ['100::decimal(38, 0)', '100::decimal(38, 30)', 0],
-    [`${'9'.repeat(38)}::decimal(38, 0)`, `${'9'.repeat(37)}8::${isDuckdb ? 'hugeint' : 'number'}`, 1],
+    [`${'9'.repeat(38)}::decimal(38, 0)`, `${'9'.repeat(37)}8::${widest}`, 1],
     [nested('null'), nested('null'), 0],
     [nested('null'), nested('2'), 1],
     ["''", 'null::varchar', 1],
     ["'007'", '7', 1],
   ])('%s against %s differs in %i rows', async (before, after, changed) => {
     expect((await compare(`select 1 k, ${before} v`, `select 1 k, ${after} v`)).changed).toBe(changed);
+  });
+
+  if (isPostgres)
+    it.each([
+      ['1 / 3.0 * 3', '1', 0],
+      ['1234567 / 3.0', '1234567 / 3.00000000000000000000', 0],
+      ['1234567890123456.01', '1234567890123456.02', 1],
+      ['1.50', '1.5', 0],
+      ["'nan'::numeric", '1 / 3.0', 1],
+      ["'a'::char(3)", "'a'::text", 0],
+      ['point(1, 2)', 'point(1, 3)', 1],
+      ["box '(0,0),(1,4)'", "box '(0,0),(2,2)'", 1],
+      ['array[1, null]', 'array[1, null]', 0],
+      ["array['{}'::json]", "array['[]'::json]", 1],
+      ["'1 day'::interval", "'24 hours'::interval", 0],
+      ['1::money', '2::money', 1],
+    ])('%s against %s differs in %i rows, with a key and without', async (before, after, changed) => {
+      expect((await compare(`select 1 k, ${before} v`, `select 1 k, ${after} v`)).changed).toBe(changed);
+      const twice = (value: string) => `select ${value} v from ${range(2)}`;
+      expect((await compare(twice(before), twice(after), [])).added).toBe(2 * changed);
+    });
+
+  it('compares a table with more columns than a function takes arguments', async () => {
+    const wide = (last: number) => `select 1 k, ${Array.from({ length: 120 }, (_, at) => `0 c${at}`).join()}, ${last} z`;
+    expect((await compare(wide(1), wide(2))).columns).toEqual([
+      { column: warehouse.dialect.folded('z'), rows: 1, nulled: 0 },
+    ]);
   });
 
   it.each([
@@ -142,10 +171,10 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
   });
 
   it('compares as multisets when nothing is a key, ignoring float rounding from the order of a sum', async () => {
-    const values = (list: string) => `select v::double v from (values ${list}) t (v)`;
+    const values = (list: string) => `select v::double precision v from (values ${list}) t (v)`;
     const found = await compare(
       values('(0.3), (0.3), (2.5)'),
-      values('(0.1::double + 0.2), (2.5), (2.5)'),
+      values('(0.1::double precision + 0.2), (2.5), (2.5)'),
       [],
     );
     expect(found).toMatchObject({ added: 1, removed: 1, changed: 0, pairing: { key: [] } });
@@ -159,7 +188,10 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
     );
     expect(await queryTotals(warehouse, found)).toEqual([
       { column: warehouse.dialect.folded('net'), before: '0', after: '6' },
-      { column: warehouse.dialect.folded('big'), before: '3e+38', after: '4e+38' },
+      {
+        column: warehouse.dialect.folded('big'),
+        ...(isPostgres ? { before: `2${'9'.repeat(37)}7`, after: `3${'9'.repeat(37)}6` } : { before: '3e+38', after: '4e+38' }),
+      },
     ]);
   });
 

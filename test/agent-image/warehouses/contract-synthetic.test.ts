@@ -15,7 +15,7 @@ import { type Engine, ENGINES } from '../../support/engines.js';
 const LOAD = [
   'create table boats (id int not null, name varchar, is_open boolean, built date)',
   "insert into boats values (1, 'Gull', true, '1990-05-01'), (2, 'O''Hara \\ 2', false, '2001-02-03')",
-  'create table trips (id int, boat_id int, left_at timestamp, miles int, fee decimal(8, 2), fuel double)',
+  'create table trips (id int, boat_id int, left_at timestamp, miles int, fee decimal(8, 2), fuel double precision)',
   "insert into trips values (1, 1, '2025-03-01 08:00:00', 500, 10.5, 0.1), (2, 2, '2025-03-02 09:30:00', 600, 20, 2.5)",
 ];
 const TRIPS = 'select * from trips';

@@ -10,7 +10,8 @@ const SHOP = [
   'create view doubled (total) as select 2 * total from totals',
 ];
 
-describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
+describe.each(ENGINES)('a sandbox on %s', (engineName, start) => {
+ const isPostgres = engineName === 'PostgreSQL';
   let engine: Engine;
   beforeAll(async () => {
     engine = await start();
@@ -64,7 +65,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     await warehouse.keep('base');
     expect(await totals('sandbox')).toEqual([40]);
     await warehouse.run(
-      'insert into orders values (2, 5); create or replace view totals as select (max(total) + 1)::decimal(38, 2) as total from orders',
+      `insert into orders values (2, 5); create or replace view totals as select (max(total) + 1)::${isPostgres ? 'numeric' : 'decimal(38, 2)'} as total from orders`,
     );
     expect(await totals('production', 'base', 'sandbox')).toEqual([21, 40, 42]);
     await warehouse.keep('candidate');
@@ -90,7 +91,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     expect(await names('production')).toEqual(['doubled*', 'orders', 'totals*']);
     expect(await names('base')).toEqual([]);
     const kept = (await warehouse.tables('sandbox')).find(({ name }) => /kept/i.test(name));
-    expect(kept?.columns[1]).toEqual({ name: warehouse.dialect.folded('total'), type: 'DECIMAL(8,2)' });
+    expect(kept?.columns[1]).toEqual({ name: warehouse.dialect.folded('total'), type: isPostgres ? 'numeric(8,2)' : 'DECIMAL(8,2)' });
     expect((await warehouse.query('select * from kept')).columns).toEqual(kept?.columns);
     await expect(rows('select * from doubled')).rejects.toSatisfy((error: Error) =>
       warehouse.dialect.parseError(error.message).is('missing_table'),
@@ -112,7 +113,8 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     expect(Number(await rows('select total from doubled'))).toBe(21);
   });
 
-  it('keeps a table whose replacement fails, and lets one be replaced from itself', async () => {
+  // PostgreSQL has no `create or replace table`.
+ it.skipIf(isPostgres)('keeps a table whose replacement fails, and lets one be replaced from itself', async () => {
     const { warehouse, rows } = await open();
     await expect(warehouse.run('create or replace table orders as select nothing')).rejects.toThrow(
       /nothing/i,
@@ -174,6 +176,19 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     ]);
   });
 
+  it('joins on NULL keys of different types, and hashes NULL apart from empty text', async () => {
+    const { warehouse, rows } = await open([]);
+    const { isSameKey, rowHash, tryCast } = warehouse.dialect;
+    const keys = (type: string) => `(select cast(k as ${type}) as k from (values (1), (null)) as t (k))`;
+    const joined = `${keys('int')} as a full join ${keys('bigint')} as b on ${isSameKey('a.k', 'b.k')}`;
+    expect(await rows(`select count(*) from ${joined}`)).toEqual([['2']]);
+    const [none, empty] = ['cast(null as varchar)', "''"];
+    const hashes = [[none, empty], [empty, none], [empty, empty]].map(rowHash);
+    expect(new Set((await rows(`select ${hashes.join()}`))[0]).size).toBe(3);
+    const casts = ["'1.5'", "'x'", "'1000'"].map((text) => tryCast(text, 'decimal(4, 2)'));
+    expect(await rows(`select ${casts.join()}`)).toEqual([['1.50', null, null]]);
+  });
+
   it('finds placeholders and date formats', async () => {
     const { warehouse } = await open([]);
     const { literal, dateFormat, folded } = warehouse.dialect;
@@ -186,5 +201,10 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     expect(await detectDateFormats(warehouse, values('31/01/2026', '02/03/2026'))).toEqual([
       [dateFormat('%d/%m/%Y')],
     ]);
+    expect(await detectDateFormats(warehouse, values('20260131', '5 Mar 2026 14:30'))).toEqual([
+      [dateFormat('%Y%m%d')],
+      [dateFormat('%d %b %Y %H:%M')],
+    ]);
+    expect(await detectDateFormats(warehouse, values('30/02/2026'))).toBeUndefined();
   });
 });

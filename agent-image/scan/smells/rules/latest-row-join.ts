@@ -38,7 +38,7 @@ export const latestRowJoin: SmellRule = {
         at: join,
         reason: `${tableLabel(twin, model)} is read twice: once for the ${extreme?.expr.name.toUpperCase()} of \`${column.name}\`, and again to join to it.`,
         remedy:
-          'Read it once, with QUALIFY and RANK, which keeps ties as the join does. The join also drops rows whose key or value is NULL.',
+          'Read it once, with RANK in a subquery or in QUALIFY, which keeps ties as the join does. The join also drops rows whose key or value is NULL.',
         keepsRows: 'data',
       };
     }
