@@ -5,6 +5,7 @@ import type { DbtAdapter } from '../../pipelines/dbt/worker.js';
 import { wrapBuilds } from '../../pipelines/pipeline.js';
 import type { Driver, Sandbox, WarehouseLocation } from '../driver.js';
 import { postgresDialect } from './dialect.js';
+import { keepingOtherViews } from './dropped-views.js';
 import type { OpenedWarehouse, PostgresSetup } from './open-warehouse.js';
 import { readSetting, readTarget } from './target.js';
 
@@ -64,7 +65,7 @@ async function openSandbox(place: Place, job: Job): Promise<Sandbox> {
   return {
     warehouse,
     adapter: () => dbtAdapter(opened, place.secretVariables ?? []),
-    wrapPipeline: (pipeline) => wrapBuilds(pipeline, (run) => run().finally(() => warehouse.settle())),
+    wrapPipeline: (pipeline) => keepingOtherViews(wrapBuilds(pipeline, (run) => run().finally(() => warehouse.settle())), warehouse),
     engineNote: notices.join(' ') || undefined,
   };
 }
