@@ -22,7 +22,7 @@ const RENAME_FARE = `alter table raw.rides rename fare_cents to charged_cents;
 const PARCELS = `create schema raw; create extension citext; create type raw.size as enum ('small', 'large');
   create domain raw.code as char(6);
   create table raw.parcels as select n as id, 100 + n * 37 % 53 as cents, (date '2025-03-01' + n % 28)::text as sent_on,
-    (200 + n)::text as grams, 1 + n % 7 as pieces, json_build_object('depot_code', 'D' || n % 5) as payload,
+    nullif(200 + n, 203)::text as grams, nullif(1 + n % 7, 7)::text as pieces, json_build_object('depot_code', 'D' || n % 5) as payload,
     point(n, 1) as place, 'small'::raw.size as size, ('P' || n)::raw.code as code, ('Box' || n)::citext as label,
     array[n] as stops, n * interval '1 minute' as wait, n % 2 = 0 as "user", timestamptz '2025-04-01 00:00+02' as _loaded_at
   from generate_series(1, 60) as n;
@@ -32,7 +32,7 @@ const table = (name: string, query: string) => `drop table if exists ${name} cas
 const FOLDER = {
   'staged.sql': table(
     'staged',
-    `select id, cents as price, cast(sent_on as date) as sent_on, grams::integer as grams, pieces,
+    `select id, cents as price, cast(sent_on as date) as sent_on, grams::integer as grams, pieces::integer as pieces,
   payload ->> 'depot_code' as depot, payload, place, size, code, label, stops, wait, "user", _loaded_at
 from raw.parcels`,
   ),
@@ -78,7 +78,7 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on PostgreSQL', () => {
   it.each([
     ['a renamed column', 'alter table raw.parcels rename cents to charged', 'charged as price'],
     ['a number that is now text', 'alter table raw.parcels alter cents type text', 'cast(cents as integer)'],
-    ['a placeholder', "update raw.parcels set grams = 'n/a' where id = 7", "nullif(grams, 'n/a')"],
+    ['a placeholder in two columns', "update raw.parcels set grams = 'n/a', pieces = 'n/a' where id = 7", "nullif(pieces, 'n/a')"],
     [
       'a second date format',
       "update raw.parcels set sent_on = to_char(sent_on::date, 'DD/MM/YYYY') where id > 40",

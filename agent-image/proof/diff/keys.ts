@@ -13,9 +13,9 @@ export function isIdName(name: string): boolean {
   return /[a-z]{3}(id|key)$/i.test(name) && !ORDINARY_WORD.test(name);
 }
 
-function canBeKey(name: string, { kind, scale, isSum, hasFreeScale }: DataType): boolean {
+function canBeKey(name: string, { kind, scale, isSum, hasFreeScale, hasNoEquality }: DataType): boolean {
   if (hasFreeScale) return isIdName(name);
-  return !scale && !isSum && !['float', 'nested', 'enum'].includes(kind);
+  return !scale && !isSum && !hasNoEquality && !['float', 'nested', 'enum'].includes(kind);
 }
 
 /** The first column, the first two, and so on. */

@@ -63,7 +63,11 @@ export async function checkRivalColumns(
 async function findSimilarColumns(context: ProofContext, origin: Origin): Promise<Rival[]> {
   const { warehouse, candidate } = context;
   const { quote, parseType } = warehouse.dialect;
-  const kindOf = ({ type }: Column) => (isNumber(parseType(type)) ? 'number' : parseType(type).kind);
+  const kindOf = ({ type }: Column) => {
+    const parsed = parseType(type);
+    // Two types of such a kind cannot be compared.
+    return isNumber(parsed) ? 'number' : /other|nested/.test(parsed.kind) ? type : parsed.kind;
+  };
   const rivals: Rival[] = [];
   for (const ref of findNewInputs(origin)) {
     const source = candidate.lineage.graph.get(ref.table);

@@ -16,6 +16,7 @@ export interface Domain {
   isText?: boolean;
   /** For an enum. */
   values?: string[];
+ example?: DataType['example'];
 }
 
 const FLOAT_SCALE = 6;
@@ -28,7 +29,7 @@ export function findDomain(type: DataType, example: Cell): Domain {
   const { kind, scale = FLOAT_SCALE, digits = MAX_DIGITS, isUnsigned, values } = type;
   const domain = { scale, digits: Math.min(digits, MAX_DIGITS), isUnsigned, values, isText: kind === 'text' };
   if (kind === 'exact' || kind === 'float') return { ...domain, kind: 'number' };
-  if (kind === 'nested' || kind === 'other') return { ...domain, kind: 'opaque' };
+  if (kind === 'nested' || kind === 'other') return { ...domain, kind: 'opaque', example: type.example };
   if (kind !== 'text' || example === null) return { ...domain, kind };
   if (NUMBER.test(example))
     return { ...domain, kind: 'number', scale: example.split('.')[1]?.length ?? 0, digits: MAX_DIGITS };
@@ -109,8 +110,9 @@ const MADE_UP_DAY = Date.UTC(2024, 0, 15, 12);
 
 /** A value that reveals only the form of the real one. `position` makes one column differ from the next. */
 export function madeUp(domain: Domain, real: Cell, position: number): Cell {
-  const { kind, values } = domain;
-  if (kind === 'number') return formatNumber(domain, 10 * (position + 1)) ?? formatNumber(domain, 1) ?? '0';
+  const { kind, values, example } = domain;
+ if (example !== undefined) return real && example;
+ if (kind === 'number') return formatNumber(domain, 10 * (position + 1)) ?? formatNumber(domain, 1) ?? '0';
   if (isTimeDomain(domain)) return formatTime(domain, MADE_UP_DAY + position * DAY_MS) ?? null;
   if (kind === 'boolean') return 'true';
   if (kind === 'uuid') return `00000000-0000-4000-8000-${String(position + 1).padStart(9, '0')}000`;

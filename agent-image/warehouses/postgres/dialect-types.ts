@@ -15,14 +15,20 @@ const TYPES: [RegExp, DataType][] = [
   [/^date$/, { kind: 'date' }],
   [/^(timestamp|datetime)(tz| with(out)? time zone)?$/, { kind: 'timestamp' }],
   [/^uuid$/, { kind: 'uuid' }],
-  [/^(jsonb|bytea|inet|cidr|interval.*|time(tz| with(out)? time zone)?)$/, { kind: 'other' }],
+  [/^jsonb$/, { kind: 'other' }],
+  [/^json$/, { kind: 'other', hasNoEquality: true }],
+  [/^bytea$/, { kind: 'other', example: '\\x01' }],
+  [/^(inet|cidr)$/, { kind: 'other', example: '192.0.2.1' }],
+  [/^interval/, { kind: 'other', example: '01:00:00' }],
+  [/^time(tz| with(out)? time zone)?$/, { kind: 'other', example: '12:00:00' }],
+  [/^(int[48]|num|ts|tstz|date)range$/, { kind: 'other', example: '(,)' }],
 ];
 
 /** `enums` has each enum's labels by its type's name. */
 export function parseType(type: string, enums: Map<string, string[]>): DataType {
   if (type.endsWith('[]')) {
-    const { hasNoEquality } = parseType(type.slice(0, -2), enums);
-    return { kind: 'nested', hasNoEquality };
+    const { kind, hasNoEquality } = parseType(type.slice(0, -2), enums);
+ return { kind: 'nested', hasNoEquality, example: /text|exact|float/.test(kind) ? undefined : '{}' };
   }
   const name = type.toLowerCase();
   const values = enums.get(type) ?? enums.get(name);
@@ -31,6 +37,6 @@ export function parseType(type: string, enums: Map<string, string[]>): DataType 
   if (precision)
     return { kind: 'exact', scale: Math.max(0, Number(scale)), digits: Number(precision) - Number(scale) };
   const bare = name.replace(/ ?\(\d+\)/, '');
-  // Any other type may have no `=`, as json and point, or one that compares areas, as box.
-  return TYPES.find(([pattern]) => pattern.test(bare))?.[1] ?? { kind: 'other', hasNoEquality: true };
+  // Any other type may have no `=`, as point and xml, or one that compares areas, as box.
+  return TYPES.find(([pattern]) => pattern.test(bare))?.[1] ?? { kind: 'other', hasNoEquality: true, example: null };
 }

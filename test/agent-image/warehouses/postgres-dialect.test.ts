@@ -12,7 +12,7 @@ it.each([
   ['numeric(8,2)', { kind: 'exact', scale: 2, digits: 6 }],
   ['NUMERIC', { kind: 'exact', hasFreeScale: true }],
   ['timestamp(3) with time zone', { kind: 'timestamp' }],
-  ['json[]', { kind: 'nested', hasNoEquality: true }],
+  ['json[]', { kind: 'nested', hasNoEquality: true, example: '{}' }],
   ['jsonb', { kind: 'other' }],
 ])('reads the type %s', (type, meaning) => expect(postgresDialect.parseType(type)).toEqual(meaning));
 
