@@ -41,7 +41,10 @@ async function createDatabase(server, database, sql) {
 }
 
 async function timeRepair(server) {
-  const dbt = run(process.execPath, [join(root, 'scripts/dbt-env.mjs'), 'postgres']).trim().split('\n').at(-1);
+  const dbt = run(process.execPath, [join(root, 'scripts/dbt-env.mjs'), 'postgres'])
+    .trim()
+    .split('\n')
+    .at(-1);
   const build = (dir) => run(dbt, ['build', '--profiles-dir', '.'], { cwd: dir });
   async function createProject(dbname) {
     const login = await createDatabase(server, dbname, RIDES);
@@ -49,7 +52,10 @@ async function timeRepair(server) {
     cpSync(join(root, 'examples/bike-hire/dbt'), dir, { recursive: true });
     const { host, port, user } = login;
     const prod = { type: 'postgres', host, port, user, password: 'unused', dbname, schema: 'analytics' };
-    writeFileSync(join(dir, 'profiles.yml'), JSON.stringify({ bike_hire: { target: 'prod', outputs: { prod } } }));
+    writeFileSync(
+      join(dir, 'profiles.yml'),
+      JSON.stringify({ bike_hire: { target: 'prod', outputs: { prod } } }),
+    );
     const model = join(dir, 'models/staging/stg_rides.sql');
     writeFileSync(model, readFileSync(model, 'utf8').replace(/\/ 100\b(\.0)?/, '/ 100.0'));
     const author = ['-c', 'user.name=Bench', '-c', 'user.email=bench@example.com'];
@@ -88,7 +94,8 @@ async function timeDiff(server) {
     const sides = [base, await loadTables(warehouse, 'sandbox')];
     const [before, after] = sides.map((side) => side.dataset(side.find(relation)));
     const names = before.columns.map(({ name }) => name);
-    const compare = async () => assert.equal((await diff(warehouse, before, after, [['id']])).changed, ROWS / 100);
+    const compare = async () =>
+      assert.equal((await diff(warehouse, before, after, [['id']])).changed, ROWS / 100);
     const hash = async () => {
       for (const { from } of [before, after])
         await warehouse.query(`select sum(${warehouse.dialect.rowHash(names)}) from ${from}`);

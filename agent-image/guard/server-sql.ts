@@ -8,7 +8,8 @@ const SERVER_OBJECT =
   /^(create|alter|drop) (or replace )?((trusted|procedural|constraint|event) )*(extension|server|foreign|trigger|rule|policy|publication|subscription|language|cast|operator|tablespace|system|group|owned|default privileges)\b/i;
 const GRANTS_ACCESS =
   /^(alter (database \S+ (set|reset)|function|routine|procedure)|drop (user|role))\b|^alter .*\b(owner to|row level security|(dis|en)able (\w+ )?(trigger|rule))\b|^(create|alter) .*\b(security definer|authorization \w)/i;
-const PSQL_COMMAND = /^(!|g|gx|gexec|gset|i|ir|include\w*|o|out|copy|set|setenv|c|connect|w|write|e|edit|lo_\w+)$/;
+const PSQL_COMMAND =
+  /^(!|g|gx|gexec|gset|i|ir|include\w*|o|out|copy|set|setenv|c|connect|w|write|e|edit|lo_\w+)$/;
 
 export function changesServer(statement: string): boolean {
   return SERVER_OBJECT.test(statement) || GRANTS_ACCESS.test(statement);
@@ -29,7 +30,9 @@ export function findUnsafeNames(tokens: Token[]): Token[][] {
   return tokens.flatMap((token, at) => {
     const name = toIdentifier(token) ?? '';
     const isCall = is(tokens[at + 1], '(');
-    const isUnsafe = UNSAFE_NAMES.some(({ anywhere, called }) => anywhere.test(name) || (isCall && called.test(name)));
+    const isUnsafe = UNSAFE_NAMES.some(
+      ({ anywhere, called }) => anywhere.test(name) || (isCall && called.test(name)),
+    );
     return isUnsafe ? [tokens.slice(at, (isCall ? findClosingBracket(tokens, at + 1) : at) + 1)] : [];
   });
 }
@@ -41,14 +44,18 @@ export function findEscapes(tokens: Token[]): Token[][] {
     if (is(token, 'u') && is(next, '&') && third?.kind === 'quoted') return [tokens.slice(at, at + 3)];
     // A string on the next line continues this one, with its escapes.
     const isContinued = /^e'/i.test(token.text) && next?.kind === 'string';
-    return isContinued || (is(token, '\\') && PSQL_COMMAND.test(next?.text ?? '')) ? [tokens.slice(at, at + 2)] : [];
+    return isContinued || (is(token, '\\') && PSQL_COMMAND.test(next?.text ?? ''))
+      ? [tokens.slice(at, at + 2)]
+      : [];
   });
 }
 
 /** A CTE that changes rows. */
 export function findWritingCtes(tokens: Token[]): Token[][] {
   return tokens.flatMap((token, at) =>
-    is(token, 'insert', 'update', 'delete', 'merge') && is(tokens[at - 1], '(') && is(tokens[at - 2], 'as', 'materialized')
+    is(token, 'insert', 'update', 'delete', 'merge') &&
+    is(tokens[at - 1], '(') &&
+    is(tokens[at - 2], 'as', 'materialized')
       ? [tokens.slice(at, at + 2)]
       : [],
   );

@@ -5,7 +5,13 @@ import type { Grammar } from '../sql/parser.js';
 import { splitAtSemicolons } from '../sql/statements/split.js';
 import { codeTokens, is, toIdentifier, type Token, tokenize } from '../sql/tokens.js';
 import { added } from './added.js';
-import { changesServer, findEscapes, findFunctionBody, findUnsafeNames, findWritingCtes } from './server-sql.js';
+import {
+  changesServer,
+  findEscapes,
+  findFunctionBody,
+  findUnsafeNames,
+  findWritingCtes,
+} from './server-sql.js';
 
 /** How a statement in a SQL folder may start. Not by its tree, since the parser rejects some SQL that warehouses run. */
 const ALLOWED_START =
@@ -45,8 +51,10 @@ export function checkDbtSql(before: string, after: string): string[] {
       ),
       ...added(writes(old), writes(sql)).map(
         (write) => `may not add ${write}, even in a comment, since only dbt writes to the warehouse`,
-),
- ...findAdded(findWritingCtes, old, sql, grammar).map((write) => `may not add ${write}, since only dbt writes to the warehouse`),
+      ),
+      ...findAdded(findWritingCtes, old, sql, grammar).map(
+        (write) => `may not add ${write}, since only dbt writes to the warehouse`,
+      ),
     ];
     return [...violations.slice(0, 1), ...checkAnySql(old, sql, grammar)];
   });
@@ -55,9 +63,9 @@ export function checkDbtSql(before: string, after: string): string[] {
 /** The rules do not know the warehouse, and warehouses disagree on where strings and comments end. */
 function inEachGrammar(sql: string, check: (grammar: Grammar) => string[]): string[] {
   for (const grammar of ['duckdb', 'postgresql'] as const) {
- const violations = check(grammar);
- if (violations.length > 0) return violations;
-}
+    const violations = check(grammar);
+    if (violations.length > 0) return violations;
+  }
   // DuckDB's '\' leaves a string open for Snowflake, which would turn the later strings into code.
   const isForDuckdb = sql.includes("'\\'") && tokenize(`${sql}\n;`, 'snowflake').at(-1)?.kind === 'string';
   return isForDuckdb ? [] : check('snowflake');

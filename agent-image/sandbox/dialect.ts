@@ -22,8 +22,8 @@ export interface DataType {
   hasFreeScale?: boolean;
   /** Only its text can be compared, grouped or sorted. */
   hasNoEquality?: boolean;
- /** A made-up value, for a type that would refuse a real one with other letters and digits. */
- example?: string | null;
+  /** A made-up value, for a type that would refuse a real one with other letters and digits. */
+  example?: string | null;
 }
 
 /** How many of each make a second. */

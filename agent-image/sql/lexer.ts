@@ -38,7 +38,7 @@ export function lex(source: string, grammar: Grammar): Token[] {
     if (kind !== 'symbol') return push(kind, start, end);
     for (let at = Math.max(start, done); at < end; at = done) {
       const operator = grammar === 'postgresql' ? matchAt(LONG_OPERATOR, source, at) : undefined;
- const symbol = operator ?? matchAt(SYMBOL, source, at) ?? ' ';
+      const symbol = operator ?? matchAt(SYMBOL, source, at) ?? ' ';
       push(/^\d/.test(symbol) ? 'number' : 'symbol', at, at + symbol.length);
     }
   };

@@ -28,7 +28,8 @@ const PARCELS = `create schema raw; create extension citext; create type raw.siz
   from generate_series(1, 60) as n;
   create table raw.east as select id, cents, sent_on from raw.parcels where id <= 30;
   create table raw.west as select id, cents, sent_on from raw.parcels where id > 30`;
-const table = (name: string, query: string) => `drop table if exists ${name} cascade;\ncreate table ${name} as\n${query};\n`;
+const table = (name: string, query: string) =>
+  `drop table if exists ${name} cascade;\ncreate table ${name} as\n${query};\n`;
 const FOLDER = {
   'staged.sql': table(
     'staged',
@@ -36,7 +37,10 @@ const FOLDER = {
   payload ->> 'depot_code' as depot, payload, place, size, code, label, stops, wait, "user", _loaded_at
 from raw.parcels`,
   ),
-  'takings.sql': table('takings', 'select id, price / 3.0 as net, grams / pieces as each, depot, payload from staged'),
+  'takings.sql': table(
+    'takings',
+    'select id, price / 3.0 as net, grams / pieces as each, depot, payload from staged',
+  ),
   'sides.sql': table('sides', 'select * from raw.east\nunion all\nselect * from raw.west'),
   'tests/once.sql': 'select id from takings group by id having count(*) > 1',
   'tests/has_depot.sql': 'select id from takings where depot is null',
@@ -54,11 +58,15 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on PostgreSQL', () => {
     await production.query(RENAME_FARE);
     const before = production.dump();
     const run = async (...args: string[]) =>
-      (await midwatch([...args, repo.dir, '--json'], { env: { MIDWATCH_DBT: postgresDbt() } })).json<Report>();
+      (
+        await midwatch([...args, repo.dir, '--json'], { env: { MIDWATCH_DBT: postgresDbt() } })
+      ).json<Report>();
 
     const fixed = await run('fix');
     expect(fixed).toMatchObject({ outcome: 'pull_request', verdict: 'pass' });
-    expect(repo.git('show', `${fixed.branch}:${file}`)).toBe(model.replace('fare_cents', 'charged_cents').trim());
+    expect(repo.git('show', `${fixed.branch}:${file}`)).toBe(
+      model.replace('fare_cents', 'charged_cents').trim(),
+    );
 
     repo.git('switch', '--create', 'quote');
     repo.commit({ [file]: model.replace('fare_cents', 'fare_quote_cents') });
@@ -78,7 +86,11 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on PostgreSQL', () => {
   it.each([
     ['a renamed column', 'alter table raw.parcels rename cents to charged', 'charged as price'],
     ['a number that is now text', 'alter table raw.parcels alter cents type text', 'cast(cents as integer)'],
-    ['a placeholder in two columns', "update raw.parcels set grams = 'n/a', pieces = 'n/a' where id = 7", "nullif(pieces, 'n/a')"],
+    [
+      'a placeholder in two columns',
+      "insert into raw.parcels (id, grams, pieces, payload) select 61, 'n/a', 'n/a', payload from raw.parcels limit 1",
+      "nullif(pieces, 'n/a')",
+    ],
     [
       'a second date format',
       "update raw.parcels set sent_on = to_char(sent_on::date, 'DD/MM/YYYY') where id > 40",
@@ -97,7 +109,9 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on PostgreSQL', () => {
   ])('repairs %s in a SQL folder, with SQL that production runs', async (_, change, written) => {
     const { production, repo, report } = await repairFolder(change);
     expect(report, report.root_cause).toMatchObject({ outcome: 'pull_request' });
-    const scripts = ['staged', 'takings', 'sides'].map((name) => repo.git('show', `${report.branch}:${name}.sql`));
+    const scripts = ['staged', 'takings', 'sides'].map((name) =>
+      repo.git('show', `${report.branch}:${name}.sql`),
+    );
     expect(scripts.join()).toContain(written);
     await production.query(scripts.join('\n'));
     expect(await production.query(FOLDER['tests/has_depot.sql'])).toEqual([]);

@@ -55,8 +55,8 @@ export async function writeUnitTest(
     const parsed = dialect.parseType(type);
     if (cell !== null && parsed.kind === 'boolean') return cell === 'true';
     // dbt compares the digits of a number with a free scale, so 1.50 must not become 1.5.
- const isPadded = parsed.hasFreeScale && String(Number(cell)) !== cell;
- return cell !== null && isNumber(parsed) && !isPadded && Math.abs(Number(cell)) < 1e15 && cell.length < 16
+    const isPadded = parsed.hasFreeScale && String(Number(cell)) !== cell;
+    return cell !== null && isNumber(parsed) && !isPadded && Math.abs(Number(cell)) < 1e15 && cell.length < 16
       ? Number(cell)
       : cell;
   };

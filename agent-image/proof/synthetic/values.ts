@@ -16,7 +16,7 @@ export interface Domain {
   isText?: boolean;
   /** For an enum. */
   values?: string[];
- example?: DataType['example'];
+  example?: DataType['example'];
 }
 
 const FLOAT_SCALE = 6;
@@ -111,8 +111,8 @@ const MADE_UP_DAY = Date.UTC(2024, 0, 15, 12);
 /** A value that reveals only the form of the real one. `position` makes one column differ from the next. */
 export function madeUp(domain: Domain, real: Cell, position: number): Cell {
   const { kind, values, example } = domain;
- if (example !== undefined) return real && example;
- if (kind === 'number') return formatNumber(domain, 10 * (position + 1)) ?? formatNumber(domain, 1) ?? '0';
+  if (example !== undefined) return real && example;
+  if (kind === 'number') return formatNumber(domain, 10 * (position + 1)) ?? formatNumber(domain, 1) ?? '0';
   if (isTimeDomain(domain)) return formatTime(domain, MADE_UP_DAY + position * DAY_MS) ?? null;
   if (kind === 'boolean') return 'true';
   if (kind === 'uuid') return `00000000-0000-4000-8000-${String(position + 1).padStart(9, '0')}000`;

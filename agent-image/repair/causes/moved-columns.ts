@@ -17,8 +17,8 @@ interface MovedColumns {
   tables: Input[];
   /** Those whose columns differ from the last good run's, if that is known. */
   changed: Input[];
- /** Makes the unions in the reader's SQL, or in one of its files, match columns by name. */
- matchByName: (sql: string) => string;
+  /** Makes the unions in the reader's SQL, or in one of its files, match columns by name. */
+  matchByName: (sql: string) => string;
 }
 
 function unionByName(sql: string, grammar: Grammar): string {

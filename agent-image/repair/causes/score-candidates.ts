@@ -66,8 +66,8 @@ export async function scoreCandidates(
   for (const reference of references) {
     const { lastGood, columns, name } = reference;
     let nulled: Rows | undefined;
- for (const each of [control].flat()) nulled ??= await reference.rebuild(each);
- const blank = nulled ?? [];
+    for (const each of [control].flat()) nulled ??= await reference.rebuild(each);
+    const blank = nulled ?? [];
     const rebuilt = new Map<string, Rows>();
     for (const [label, rewrite] of rewrites) {
       const rows = await reference.rebuild(rewrite);

@@ -45,14 +45,14 @@ export const ambiguousColumn: Playbook = {
         render: () => text,
       });
     const typed = owningInputs.map((input) => `cast(null as ${findOwn(input)?.type})`);
- const blanks = ['null', ...typed].map(blankAs);
+    const blanks = ['null', ...typed].map(blankAs);
     const references = await findReferenceTables(context, graph, model);
     const scores = await scoreCandidates(references, blanks, new Map(rewrites));
     const evidence = scores.map(
       ({ label, detail }) => `\`${label}.${column}\` matches the last good values of ${detail}.`,
     );
     const winner = clearWinner(scores);
-    
+
     const origins = [];
     for (const input of owningInputs)
       origins.push((await findUpstreamReads(context, { reader: model, input, column }))[0].input);

@@ -60,7 +60,8 @@ export const renamedTable: Playbook = {
     for (const [label, table] of candidates) {
       const name = workspace.warehouse.dialect.qualify(table);
       const rewrite = (sql: string) => replaceTable(sql, old, name, grammar);
-      const control = (sql: string) => replaceTables(sql, [[old, `(select * from ${name} where false)`]], grammar);
+      const control = (sql: string) =>
+        replaceTables(sql, [[old, `(select * from ${name} where false)`]], grammar);
       const [score] = await scoreCandidates(references, control, new Map([[label, rewrite]]));
       const rows = (await countTableRows(workspace.warehouse, 'sandbox', table)) ?? 0;
       if (!score) continue;

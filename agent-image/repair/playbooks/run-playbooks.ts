@@ -170,9 +170,9 @@ function findRejectionReason({ proof, facts = [] }: ProofResult, fixes: Playbook
 function isSameFault({ workspace, fault, error }: FailureContext, other: Fault): boolean {
   if (other.node?.id !== fault.node?.id) return false;
   const { line, summary } = workspace.warehouse.dialect.parseError(other.error);
- // With no line to go by, the same bad value may be in a second column.
- if (!line && error.is('bad_value')) return false;
- return line === error.line && ((other.node?.kind === 'test' && !line) || summary === error.summary);
+  // With no line to go by, the same bad value may be in a second column.
+  if (!line && error.is('bad_value')) return false;
+  return line === error.line && ((other.node?.kind === 'test' && !line) || summary === error.summary);
 }
 
 function summariseFixes(fixes: AppliedFix[]) {

@@ -28,7 +28,7 @@ const TYPES: [RegExp, DataType][] = [
 export function parseType(type: string, enums: Map<string, string[]>): DataType {
   if (type.endsWith('[]')) {
     const { kind, hasNoEquality } = parseType(type.slice(0, -2), enums);
- return { kind: 'nested', hasNoEquality, example: /text|exact|float/.test(kind) ? undefined : '{}' };
+    return { kind: 'nested', hasNoEquality, example: /text|exact|float/.test(kind) ? undefined : '{}' };
   }
   const name = type.toLowerCase();
   const values = enums.get(type) ?? enums.get(name);
@@ -38,5 +38,11 @@ export function parseType(type: string, enums: Map<string, string[]>): DataType 
     return { kind: 'exact', scale: Math.max(0, Number(scale)), digits: Number(precision) - Number(scale) };
   const bare = name.replace(/ ?\(\d+\)/, '');
   // Any other type may have no `=`, as point and xml, or one that compares areas, as box.
-  return TYPES.find(([pattern]) => pattern.test(bare))?.[1] ?? { kind: 'other', hasNoEquality: true, example: null };
+  return (
+    TYPES.find(([pattern]) => pattern.test(bare))?.[1] ?? {
+      kind: 'other',
+      hasNoEquality: true,
+      example: null,
+    }
+  );
 }

@@ -65,7 +65,11 @@ async function openSandbox(place: Place, job: Job): Promise<Sandbox> {
   return {
     warehouse,
     adapter: () => dbtAdapter(opened, place.secretVariables ?? []),
-    wrapPipeline: (pipeline) => keepingOtherViews(wrapBuilds(pipeline, (run) => run().finally(() => warehouse.settle())), warehouse),
+    wrapPipeline: (pipeline) =>
+      keepingOtherViews(
+        wrapBuilds(pipeline, (run) => run().finally(() => warehouse.settle())),
+        warehouse,
+      ),
     engineNote: notices.join(' ') || undefined,
   };
 }

@@ -12,7 +12,10 @@ export function keepingOtherViews(pipeline: Pipeline, warehouse: Warehouse): Pip
     const after = await warehouse.tables('sandbox');
     const dropped = built.graph.nodes.filter(
       ({ id, kind, relation }) =>
-        kind === 'model' && !built.results.has(id) && findTable(before, relation) && !findTable(after, relation),
+        kind === 'model' &&
+        !built.results.has(id) &&
+        findTable(before, relation) &&
+        !findTable(after, relation),
     );
     if (dropped.length > 0) await pipeline.build(revision, { only: dropped });
     return built;

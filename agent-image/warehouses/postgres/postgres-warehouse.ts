@@ -190,7 +190,9 @@ export class PostgresWarehouse implements Warehouse {
     const production = databaseName('production');
     if (!new RegExp(`${production}"?\\.(?!"[^"]*"(?!\\.))`, 'i').test(sql)) return sql;
     const find = ([database = '', schema = '', name]: string[]) =>
-      name && sameName(database, production) ? this.sqlName('production', { ...this.home, schema, name }) : undefined;
+      name && sameName(database, production)
+        ? this.sqlName('production', { ...this.home, schema, name })
+        : undefined;
     return replaceReads(sql, find, 'postgresql');
   }
 

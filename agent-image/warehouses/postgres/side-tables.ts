@@ -48,9 +48,11 @@ export async function importTable(from: Client, to: Client, { relation, copy }: 
       );
       const source = from.query(copyStreams.to(`copy (select * from ${name}) to stdout (format ${format})`));
       const target = to.query(copyStreams.from(`copy ${copy} from stdin (format ${format})`));
-      // A COPY that nobody reads would hold its session for ever.
-      target.once('error', () => void from.end());
-      await pipeline(source, target);
+      await pipeline(source, target).catch(async (error: unknown) => {
+        // A COPY that nobody reads would hold its session for ever. The next query opens a new one, once this has ended.
+        await from.end();
+        throw error;
+      });
       await to.query(`analyze ${copy}; commit`);
     } finally {
       await Promise.allSettled([from, to].map((client) => client.query('rollback')));

@@ -19,7 +19,7 @@ export const postgres: WarehouseType = {
   ],
   dbt: {
     adapter: 'dbt-postgres',
- macros: ['postgres_escape_comment', 'postgres_get_relations'],
+    macros: ['postgres_escape_comment', 'postgres_get_relations'],
     // Without a login of its own, a run reads production with the profile's.
     isCredential: (key, target) =>
       target.type === 'postgres' && key.startsWith('pass') && Boolean(process.env[URL_VARIABLE]),
@@ -43,7 +43,10 @@ export const postgres: WarehouseType = {
     // The hints, and the bad value, key or row.
     noise: [
       [/^\s*hint: {2}.*$/gm, ''],
-      [/^(\s*(?:error: +)?(?:invalid input (?:syntax|value) for [^:\n]+|malformed \w+ literal): )".*/gm, '$1#'],
+      [
+        /^(\s*(?:error: +)?(?:invalid input (?:syntax|value) for [^:\n]+|malformed \w+ literal): )".*/gm,
+        '$1#',
+      ],
       [/^\s*(?:detail: {2}(?:token|expected) |context: {2}json data, ).*$/gm, ''],
       [/(?<=^\s*detail: {2}(?:failing row contains |key \(.*?\)=)).*/gm, '#'],
     ],

@@ -27,7 +27,9 @@ describe.each([checkDbtSql, checkFolderSql])('%o', (violations) => {
 });
 
 it('refuses a CTE that writes in a dbt model', () => {
-  expect(checkDbtSql('', 'with a as (update only b c set d = 1 returning d) select * from a')).toHaveLength(1);
+  expect(checkDbtSql('', 'with a as (update only b c set d = 1 returning d) select * from a')).toHaveLength(
+    1,
+  );
 });
 
 it.each([

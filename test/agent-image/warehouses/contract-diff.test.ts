@@ -34,8 +34,8 @@ function naive(before: Row[], after: Row[]) {
 
 describe.each(ENGINES)('the diff on %s', (name, start) => {
   const isDuckdb = name.includes('DuckDB');
- const isPostgres = name === 'PostgreSQL';
- const widest = isDuckdb ? 'hugeint' : isPostgres ? 'numeric' : 'number';
+  const isPostgres = name === 'PostgreSQL';
+  const widest = isDuckdb ? 'hugeint' : isPostgres ? 'numeric' : 'number';
   let engine: Engine;
   let warehouse: Warehouse;
   beforeAll(async () => {
@@ -111,7 +111,8 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
       expect(found).toMatchObject({ added: 3, removed: 1, duplicates: { after: 0 } });
     });
 
-  const nested = (last: string) => (isDuckdb ? `{'a': [1, ${last}]}` : `${isPostgres ? 'json' : 'parse_json'}('{"a": [1, ${last}]}')`);
+  const nested = (last: string) =>
+    isDuckdb ? `{'a': [1, ${last}]}` : `${isPostgres ? 'json' : 'parse_json'}('{"a": [1, ${last}]}')`;
   it.each([
     ['0.1::double precision + 0.2', '0.3::double precision', 0],
     ['2e-15::double precision', '3e-15::double precision', 1],
@@ -152,7 +153,8 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
     });
 
   it('compares a table with more columns than a function takes arguments', async () => {
-    const wide = (last: number) => `select 1 k, ${Array.from({ length: 120 }, (_, at) => `0 c${at}`).join()}, ${last} z`;
+    const wide = (last: number) =>
+      `select 1 k, ${Array.from({ length: 120 }, (_, at) => `0 c${at}`).join()}, ${last} z`;
     expect((await compare(wide(1), wide(2))).columns).toEqual([
       { column: warehouse.dialect.folded('z'), rows: 1, nulled: 0 },
     ]);
@@ -190,7 +192,9 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
       { column: warehouse.dialect.folded('net'), before: '0', after: '6' },
       {
         column: warehouse.dialect.folded('big'),
-        ...(isPostgres ? { before: `2${'9'.repeat(37)}7`, after: `3${'9'.repeat(37)}6` } : { before: '3e+38', after: '4e+38' }),
+        ...(isPostgres
+          ? { before: `2${'9'.repeat(37)}7`, after: `3${'9'.repeat(37)}6` }
+          : { before: '3e+38', after: '4e+38' }),
       },
     ]);
   });

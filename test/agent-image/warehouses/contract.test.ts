@@ -11,7 +11,7 @@ const SHOP = [
 ];
 
 describe.each(ENGINES)('a sandbox on %s', (engineName, start) => {
- const isPostgres = engineName === 'PostgreSQL';
+  const isPostgres = engineName === 'PostgreSQL';
   let engine: Engine;
   beforeAll(async () => {
     engine = await start();
@@ -91,7 +91,10 @@ describe.each(ENGINES)('a sandbox on %s', (engineName, start) => {
     expect(await names('production')).toEqual(['doubled*', 'orders', 'totals*']);
     expect(await names('base')).toEqual([]);
     const kept = (await warehouse.tables('sandbox')).find(({ name }) => /kept/i.test(name));
-    expect(kept?.columns[1]).toEqual({ name: warehouse.dialect.folded('total'), type: isPostgres ? 'numeric(8,2)' : 'DECIMAL(8,2)' });
+    expect(kept?.columns[1]).toEqual({
+      name: warehouse.dialect.folded('total'),
+      type: isPostgres ? 'numeric(8,2)' : 'DECIMAL(8,2)',
+    });
     expect((await warehouse.query('select * from kept')).columns).toEqual(kept?.columns);
     await expect(rows('select * from doubled')).rejects.toSatisfy((error: Error) =>
       warehouse.dialect.parseError(error.message).is('missing_table'),
@@ -114,14 +117,17 @@ describe.each(ENGINES)('a sandbox on %s', (engineName, start) => {
   });
 
   // PostgreSQL has no `create or replace table`.
- it.skipIf(isPostgres)('keeps a table whose replacement fails, and lets one be replaced from itself', async () => {
-    const { warehouse, rows } = await open();
-    await expect(warehouse.run('create or replace table orders as select nothing')).rejects.toThrow(
-      /nothing/i,
-    );
-    await warehouse.run('create or replace table orders as select id, total + 1 as total from orders');
-    expect(Number(await rows('select total from doubled'))).toBe(23);
-  });
+  it.skipIf(isPostgres)(
+    'keeps a table whose replacement fails, and lets one be replaced from itself',
+    async () => {
+      const { warehouse, rows } = await open();
+      await expect(warehouse.run('create or replace table orders as select nothing')).rejects.toThrow(
+        /nothing/i,
+      );
+      await warehouse.run('create or replace table orders as select id, total + 1 as total from orders');
+      expect(Number(await rows('select total from doubled'))).toBe(23);
+    },
+  );
 
   it('gives values as exact text, and finds names that need quotes', async () => {
     const big = '9'.repeat(38);
@@ -183,7 +189,11 @@ describe.each(ENGINES)('a sandbox on %s', (engineName, start) => {
     const joined = `${keys('int')} as a full join ${keys('bigint')} as b on ${isSameKey('a.k', 'b.k')}`;
     expect(await rows(`select count(*) from ${joined}`)).toEqual([['2']]);
     const [none, empty] = ['cast(null as varchar)', "''"];
-    const hashes = [[none, empty], [empty, none], [empty, empty]].map(rowHash);
+    const hashes = [
+      [none, empty],
+      [empty, none],
+      [empty, empty],
+    ].map(rowHash);
     expect(new Set((await rows(`select ${hashes.join()}`))[0]).size).toBe(3);
     const casts = ["'1.5'", "'x'", "'1000'"].map((text) => tryCast(text, 'decimal(4, 2)'));
     expect(await rows(`select ${casts.join()}`)).toEqual([['1.50', null, null]]);

@@ -37,7 +37,14 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on a server', () => {
     ["insert into people values (1, 'Bo')", ['duplicate_rows']],
   ])('classifies the error of `%s`', async (sql, kinds) => {
     const error = postgresDialect.parseError(await errorOf(sql));
-    const all = ['type_mismatch', 'missing_table', 'missing_object', 'bad_value', 'bad_date', 'duplicate_rows'] as const;
+    const all = [
+      'type_mismatch',
+      'missing_table',
+      'missing_object',
+      'bad_value',
+      'bad_date',
+      'duplicate_rows',
+    ] as const;
     expect(all.filter((kind) => error.is(kind))).toEqual(kinds);
   });
 
@@ -48,7 +55,8 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on a server', () => {
     'insert into people select null, v from given',
     'create table twice as select v from given, generate_series(1, 2); create unique index on twice (v)',
   ])('masks the value in the error of `%s`, and groups it with others', async (sql) => {
-    const withValue = (value: string) => errorOf(`begin; create table given as select '${value}'::text as v; ${sql}`);
+    const withValue = (value: string) =>
+      errorOf(`begin; create table given as select '${value}'::text as v; ${sql}`);
     const [first, second] = [await withValue('Zebedee'), await withValue('Yolanda Q')];
     expect(first).toContain('Zebedee');
     expect(withoutLiterals(first)).not.toContain('Zebedee');
@@ -82,13 +90,26 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on a server', () => {
   });
 
   it('knows that `user` needs its quotes', async () => {
-    expect([await readsUnquoted(warehouse, 'user', 'user'), await readsUnquoted(warehouse, 'id', 'id')]).toEqual([false, true]);
+    expect([
+      await readsUnquoted(warehouse, 'user', 'user'),
+      await readsUnquoted(warehouse, 'id', 'id'),
+    ]).toEqual([false, true]);
+  });
+
+  it("goes on after another side's view fails to be read", async () => {
+    await warehouse.run('create view ages as select name::int as age from people');
+    await warehouse.keep('base');
+    const ages = warehouse.sqlName('base', { ...warehouse.home, name: 'ages' });
+    await expect(rows(`select * from ${ages}, people`)).rejects.toThrow('invalid input syntax');
+    expect(await rows(`select count(*) from ${ages}`)).toEqual([['1']]);
   });
 
   it("lets an agent's query join production's table by a dotted name", async () => {
     await warehouse.run("update people set name = 'Bo'");
     expect(
-      await rows('select old.name, people.name from midwatch_production.public.people as old join people using (id)'),
+      await rows(
+        'select old.name, people.name from midwatch_production.public.people as old join people using (id)',
+      ),
     ).toEqual([['Ada', 'Bo']]);
   });
 });
