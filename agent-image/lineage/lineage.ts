@@ -17,7 +17,7 @@ export type Reach = Map<string, Map<string, Route>>;
 /** Column lineage across a compiled project. A query that cannot be traced depends on its inputs in full. */
 export class Lineage {
   private readonly traces = new Map<string, Trace | undefined>();
-  private readonly viewColumns = new Map<string, string[]>();
+  private readonly tracedColumns = new Map<string, string[]>();
 
   constructor(
     readonly graph: Graph,
@@ -27,19 +27,19 @@ export class Lineage {
 
   getColumns(node: Node): string[] {
     const table = findTable(this.tables, node.relation);
-    return table ? table.columns.map(({ name }) => name.toLowerCase()) : this.traceViewColumns(node);
+    return table ? table.columns.map(({ name }) => name.toLowerCase()) : this.traceColumns(node);
   }
 
-  /** A warehouse may drop a view along with its input, and a failed run does not make it again. */
-  private traceViewColumns(node: Node): string[] {
-    if (node.materialization !== 'view' || !node.sql) return [];
-    if (!this.viewColumns.has(node.id)) {
-      // Views may read each other in a cycle.
-      this.viewColumns.set(node.id, []);
+  /** A failed run can leave a model without its table: a script drops it first, or a view goes with its input. */
+  private traceColumns(node: Node): string[] {
+    if (!/^(view|table)$/.test(node.materialization ?? '') || !node.sql) return [];
+    if (!this.tracedColumns.has(node.id)) {
+      // Models may read each other in a cycle.
+      this.tracedColumns.set(node.id, []);
       const found = this.trace(node.sql, this.resolver(this.graph.getInputs(node)));
-      this.viewColumns.set(node.id, [...(found?.columns.keys() ?? [])]);
+      this.tracedColumns.set(node.id, [...(found?.columns.keys() ?? [])]);
     }
-    return this.viewColumns.get(node.id) ?? [];
+    return this.tracedColumns.get(node.id) ?? [];
   }
 
   /** Finds the tables that a query names among these nodes. `fallbackColumns` is for a table that is missing. */

@@ -88,7 +88,7 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on PostgreSQL', () => {
     ['a number that is now text', 'alter table raw.parcels alter cents type text', 'cast(cents as integer)'],
     [
       'a placeholder in two columns',
-      "insert into raw.parcels (id, grams, pieces, payload) select 61, 'n/a', 'n/a', payload from raw.parcels limit 1",
+      "insert into raw.parcels (id, cents, sent_on, grams, pieces, payload) select 61, cents, sent_on, 'n/a', 'n/a', payload from raw.parcels limit 1",
       "nullif(pieces, 'n/a')",
     ],
     [

@@ -41,10 +41,10 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
   const substitute = dropped.length === 1 && taken.length === 1 ? taken[0] : undefined;
   const resolve: Resolver = (parts) => {
     const found = baseline.resolver(oldInputs)(parts);
-    // A view that is gone, and whose query does not parse, is taken to have the columns that it has now.
-    const view = found?.columns.length === 0 && candidate.graph.get(found.id);
-    if (view && view.materialization === 'view' && view.id !== dropped[0]?.id)
-      return { id: view.id, columns: candidate.getColumns(view) };
+    // A model whose table is gone, and whose query does not parse, is taken to have the columns that it has now.
+    const gone = found?.columns.length === 0 && candidate.graph.get(found.id);
+    if (gone && gone.kind === 'model' && gone.id !== dropped[0]?.id)
+      return { id: gone.id, columns: candidate.getColumns(gone) };
     return substitute && found?.id === dropped[0]?.id
       ? { id: substitute.id, columns: candidate.getColumns(substitute) }
       : found;

@@ -44,7 +44,16 @@ export const findRetypes = oncePerContext(async (context): Promise<Retypes> => {
     const { input, column } = loaded;
     const start = { table: input.node.id, column: column.name.toLowerCase() };
     const oldType = findLastGoodCopies(context, lineage, start)[0]?.column.type;
-    if (oldType === column.type || (!oldType && (!isTypeError || unknown.length === MAX_COLUMNS))) continue;
+    // A contract stores text as the type of text that it declares.
+    const isStillText = [oldType ?? '', column.type].every(
+      (type) => warehouse.dialect.parseType(type).kind === 'text',
+    );
+    if (
+      oldType === column.type ||
+      isStillText ||
+      (!oldType && (!isTypeError || unknown.length === MAX_COLUMNS))
+    )
+      continue;
     if (warehouse.dialect.parseType(column.type).kind === 'nested' || (await lostItsCast(context, loaded)))
       continue;
     const conversions = await listConversions(

@@ -47,13 +47,14 @@ export async function importTable(from: Client, to: Client, { relation, copy }: 
         `begin; ${EXACT_TEXT}; drop table if exists ${copy}; create table ${copy} (${columns.join(', ')})`,
       );
       const source = from.query(copyStreams.to(`copy (select * from ${name}) to stdout (format ${format})`));
-      const target = to.query(copyStreams.from(`copy ${copy} from stdin (format ${format})`));
+      const target = to.query(copyStreams.from(`copy ${copy} from stdin (format ${format}, freeze)`));
       await pipeline(source, target).catch(async (error: unknown) => {
         // A COPY that nobody reads would hold its session for ever. The next query opens a new one, once this has ended.
         await from.end();
         throw error;
       });
-      await to.query(`analyze ${copy}; commit`);
+      // A small sample is enough to plan a join.
+      await to.query(`set local default_statistics_target = 10; analyze ${copy}; commit`);
     } finally {
       await Promise.allSettled([from, to].map((client) => client.query('rollback')));
     }
