@@ -17,6 +17,7 @@ export type Reach = Map<string, Map<string, Route>>;
 /** Column lineage across a compiled project. A query that cannot be traced depends on its inputs in full. */
 export class Lineage {
   private readonly traces = new Map<string, Trace | undefined>();
+  private readonly tracedColumns = new Map<string, string[]>();
 
   constructor(
     readonly graph: Graph,
@@ -25,7 +26,20 @@ export class Lineage {
   ) {}
 
   getColumns(node: Node): string[] {
-    return findTable(this.tables, node.relation)?.columns.map(({ name }) => name.toLowerCase()) ?? [];
+    const table = findTable(this.tables, node.relation);
+    return table ? table.columns.map(({ name }) => name.toLowerCase()) : this.traceColumns(node);
+  }
+
+  /** A failed run can leave a model without its table: a script drops it first, or a view goes with its input. */
+  private traceColumns(node: Node): string[] {
+    if (!/^(view|table)$/.test(node.materialization ?? '') || !node.sql) return [];
+    if (!this.tracedColumns.has(node.id)) {
+      // Models may read each other in a cycle.
+      this.tracedColumns.set(node.id, []);
+      const found = this.trace(node.sql, this.resolver(this.graph.getInputs(node)));
+      this.tracedColumns.set(node.id, [...(found?.columns.keys() ?? [])]);
+    }
+    return this.tracedColumns.get(node.id) ?? [];
   }
 
   /** Finds the tables that a query names among these nodes. `fallbackColumns` is for a table that is missing. */

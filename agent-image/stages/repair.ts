@@ -18,6 +18,7 @@ import {
 import { fullRefresh } from '../repair/triage/full-refresh.js';
 import { missingInput } from '../repair/triage/missing-input.js';
 import { isAnotherIncident, notReproduced, notRun, reproduce } from '../repair/triage/reproduce.js';
+import { taskNotRun } from '../repair/triage/task-not-run.js';
 import { HEAD_REF } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { openWorkspace } from './open-workspace.js';
@@ -92,6 +93,8 @@ async function repairFailure(workspace: Workspace): Promise<Conclusion> {
   const build = await reproduce(workspace);
   const { failure } = workspace.job.spec;
   const fault = findMainFault(build, failure.node);
+  const fromHistory = await taskNotRun(workspace, build, fault);
+  if (fromHistory) return fromHistory;
   const evidence = await describeUnreadableFiles(workspace, build, fault);
   if (!fault) return (await diagnoseFreshnessAfterBuild(workspace, build)) ?? notReproduced(workspace, build);
   if (isAnotherIncident(workspace, build, fault)) return notReproduced(workspace, build, fault);

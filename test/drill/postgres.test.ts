@@ -64,7 +64,7 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
     const before = dump();
     // raw.visits alone is over this budget.
     const env = { MIDWATCH_POSTGRES_MAX_COPY_MB: '1' };
-    const result = await midwatch([...args, '--case', 'column-renamed.1'], { env });
+    const result = await midwatch([...args, '--case', 'column-renamed.2'], { env });
     expect(result.json().faults, result.stdout).toMatchObject([{ grade: 'right', outcome: 'pull_request' }]);
     expect(dump()).toBe(before);
   });
@@ -144,7 +144,7 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('a drill on PostgreSQL', () => {
     const TMPDIR = mkdtempSync(join(tmpdir(), 'midwatch-open-'));
     chmodSync(TMPDIR, 0o777);
     onTestFinished(() => rmSync(TMPDIR, { recursive: true }));
-    const { child, done } = startMidwatch([...(await nursery()).args, '--case', 'column-renamed.1'], {
+    const { child, done } = startMidwatch([...(await nursery()).args, '--case', 'column-renamed.2'], {
       env: { TMPDIR },
     });
     const find = (pattern: RegExp) =>

@@ -8,6 +8,7 @@ import { type Fault, faultProxy } from '../support/fault-proxy.js';
 import type { RunDocument } from '../support/pipelines.js';
 import { type Repo, tempDir, tempRepo } from '../support/repo.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../support/snowflake.js';
+import { runNamed } from '../support/snowflake-run.js';
 
 const DATABASES = ['RENAMED', 'MARKED', 'DATED', 'STREAMED', 'MASKED', 'STOPPED', 'SWAPPED', 'DEPOT'];
 let server: Snowflake;
@@ -150,6 +151,7 @@ it('repairs a dbt project, and redirects its hook and its hard-coded name to the
     'depot',
     `create table raw.parcels as select * from (values ${values((n) => `${n}, ${(n * 31) % 97}, ${n % 7}`)}) as t (id, weight, zone)`,
     'create table raw.audit (n int)',
+    "create table raw.drivers as select 1 as zone, 'Ada' as name",
   );
   const { hostname, port } = new URL(server.url);
   const target = {
@@ -175,6 +177,8 @@ it('repairs a dbt project, and redirects its hook and its hard-coded name to the
     'models/stg_parcels.sql': "select id, zone, weight from {{ source('raw', 'parcels') }}",
     'models/parcels.sql':
       "{{ config(materialized='table', post_hook='insert into depot.raw.audit select count(*) from {{ this }}') }}\nselect * from {{ ref('stg_parcels') }}",
+    'models/drivers.sql': "{{ config(materialized='table') }}\nselect zone, name from depot.raw.drivers",
+    'models/routes.sql': "select * from {{ ref('zones') }} join {{ ref('drivers') }} using (zone)",
     'seeds/rates.csv': "zone,note\n1,it's 100%\n",
     'models/heaviest.sql':
       "{{ config(materialized='dynamic_table', target_lag='1 hour', snowflake_warehouse='compute_wh') }}\nselect zone, max(weight) as weight from {{ ref('parcels') }} group by zone",
@@ -185,15 +189,19 @@ it('repairs a dbt project, and redirects its hook and its hard-coded name to the
     cwd: repo.dir,
     env: { ...process.env, DBT_ENV_SECRET_KEY: server.adminLogin.privateKey },
   };
-  const built = spawnSync(server.dbt, ['build', '--quiet'], production);
-  expect(built.status, String(built.stdout)).toBe(0);
+  const first = spawnSync(server.dbt, ['build', '--quiet'], production);
+  expect(first.status, String(first.stdout)).toBe(0);
   await server.admin([
     'alter table raw.parcels rename column weight to grams',
     'insert into raw.parcels values (100, 5, 1)',
   ]);
 
-  const run = await sandboxed('fix', repo.dir);
+  const failure = { node: 'stg_parcels' };
+  const { report: run, built, cloned } = await runNamed(server, env, repo, 'depot.marts', failure);
   expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'pass' });
+  // `routes` also reads `drivers`, which the failure does not reach: it is cloned, and its source is left alone.
+  expect(built.filter((name) => /drivers|rates/.test(name))).toEqual([]);
+  expect(cloned.filter((name) => /drivers|rates/.test(name))).toEqual(['drivers']);
   expect(repo.git('show', `${run.branch}:models/stg_parcels.sql`)).toContain('grams as weight');
   expect(await server.admin('select n from raw.audit')).toEqual([['40']]);
 });

@@ -6,7 +6,7 @@ import type { Grammar } from '../../sql/parser.js';
 import { readScript } from '../../sql/script.js';
 import { hasDynamicTable, splitStatements } from '../../sql/statements/index.js';
 import { codeTokens } from '../../sql/tokens.js';
-import { Graph, type Node, sourceNode } from '../graph.js';
+import { type Calls, Graph, type Node, sourceNode } from '../graph.js';
 
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 
@@ -21,6 +21,17 @@ export interface FolderStep {
   after?: string[];
   /** The parts of its definition that the sandbox does not run. */
   notRun?: string;
+  calls?: Calls;
+  /** The query that fills its table and the code around that, where the script alone does not show them. */
+  query?: string;
+  frame?: string;
+  /** The tables that do not outlast its caller, by the names that its statements use. */
+  scratch?: Set<string | undefined>;
+  /** It deletes every row of its table first. */
+  replacesRows?: boolean;
+  /** Why the sandbox cannot run it, and the names in its code that may be tables. */
+  refusal?: string;
+  mayRead?: string[];
   /** The steps that define the functions that it calls, and the tables that those functions read. */
   functions?: { steps: string[]; reads: string[][] };
 }
@@ -48,17 +59,19 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       const { file, script: text } = step;
       const script = readScript(text, grammar);
       const kept = script.writes.filter(
-        ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
+        ({ how, isTemporary, parts }) =>
+          how !== 'drop' && how !== 'define' && !isTemporary && !step.scratch?.has(parts.join('.')),
       );
       const tables = new Map(kept.map(({ parts }) => [ansiName(toRelation(parts)), toRelation(parts)]));
-      const isTest = tables.size === 0 && TEST_FILE.test(posix.relative(path, file));
+      const isTest = tables.size === 0 && !step.calls && TEST_FILE.test(posix.relative(path, file));
       return { ...script, ...step, text, isTest, tables: [...tables.values()] };
     })
     // A query outside the tests is an ad hoc analysis.
-    .filter(({ isQuery, isTest, task }) => isTest || task || !isQuery);
+    .filter(({ isQuery, isTest, task, calls }) => isTest || task || calls || !isQuery);
 
   const setup = scripts.filter(
-    ({ tables, reads, isTest, task }) => !isTest && !task && tables.length + reads.length === 0,
+    ({ tables, reads, isTest, task, calls }) =>
+      !isTest && !task && !calls && tables.length + reads.length === 0,
   );
   const tableKey = (table: Relation) => ansiName(table).toLowerCase();
   const writersByTable = new Map<string, typeof scripts>();
@@ -68,11 +81,18 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
   }
   const sources = new Map<string, Node>();
   const nodes = scripts.flatMap((script, index): Node[] => {
-    const { id, file, text, tables, writes, isTest, task, frame = '', notRun = '' } = script;
+    const { id, file, text, tables, writes, isTest, task, calls, frame = '', notRun = '' } = script;
+    // A caller's later steps have not run yet. Two callers that append to one log do not depend on each other.
+    const isUnrelated = (other: (typeof scripts)[number], isWritten: boolean) =>
+      other.calls?.caller === calls?.caller
+        ? calls && scripts.indexOf(other) > index
+        : isWritten && calls?.onlyAppends && other.calls?.onlyAppends;
     const isOwn = (table: Relation) =>
       writes.some(({ parts, how }) => how !== 'define' && sameRelation(toRelation(parts), table));
     const parents = [...script.reads.map(toRelation), ...tables].flatMap((table) => {
-      const writers = writersByTable.get(tableKey(table)) ?? [];
+      const writers = (writersByTable.get(tableKey(table)) ?? []).filter(
+        (other) => !isUnrelated(other, isOwn(table)),
+      );
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);
@@ -83,6 +103,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     const inferMaterialization = (table: Relation) => {
       const hows = writes.filter(({ parts }) => sameRelation(toRelation(parts), table)).map(({ how }) => how);
       if (hows.includes('view')) return 'view';
+      if (script.replacesRows) return 'table';
       return hows.includes('table') && !/\btable\s+if\s+not\s+exists\s+\S+\s+as\b/i.test(text)
         ? 'table'
         : 'incremental';
@@ -95,7 +116,11 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
         task?.split('.').at(-1)?.toLowerCase() ??
         posix.basename(file).replace(/\.sql$/i, ''),
       kind: isTest ? 'test' : 'model',
-      parents: [...parents, ...(setup.includes(script) ? [] : setup.map((other) => other.id))],
+      parents: [
+        ...(calls?.follows ? [calls.follows] : []),
+        ...parents,
+        ...(setup.includes(script) ? [] : setup.map((other) => other.id)),
+      ],
       file,
       relation,
       materialization: relation && inferMaterialization(relation),
@@ -105,6 +130,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       frame: frame + notRun || undefined,
       task,
       after: script.after,
+      calls,
       fingerprint: text + notRun,
       keys: [],
       readsProject: script.isUnknown && hasDynamicTable(codeTokens(text, grammar), grammar),
@@ -120,11 +146,11 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     }));
     return [node, ...others];
   });
-  for (const { id, functions } of scripts) {
-    const writers = functions?.reads.flatMap(
-      (parts) => writersByTable.get(tableKey(toRelation(parts))) ?? [],
-    );
-    if (functions) runAfter(nodes, id, [...functions.steps, ...(writers ?? []).map((writer) => writer.id)]);
+  for (const { id, functions, mayRead = [] } of scripts) {
+    const reads = [...(functions?.reads ?? []), ...mayRead.map((name) => name.split('.'))];
+    const writers = reads.flatMap((parts) => writersByTable.get(tableKey(toRelation(parts))) ?? []);
+    if (functions ?? writers.length > 0)
+      runAfter(nodes, id, [...(functions?.steps ?? []), ...writers.map((writer) => writer.id)]);
   }
   return withFileOrder([...sources.values(), ...nodes]);
 }
@@ -147,7 +173,10 @@ function inOrder(steps: FolderStep[]): FolderStep[] {
     steps.filter(({ task }) => task && step.after?.includes(task)).forEach(visit);
     ordered.add(step);
   }
-  steps.toSorted((a, b) => a.file.localeCompare(b.file, 'en', { numeric: true })).forEach(visit);
+  const callingFile = ({ calls, file }: FolderStep) => calls?.definitions[0]?.file ?? file;
+  steps
+    .toSorted((a, b) => callingFile(a).localeCompare(callingFile(b), 'en', { numeric: true }))
+    .forEach(visit);
   return [...ordered];
 }
 

@@ -8,7 +8,14 @@ import { selectFromWhole, throughSubquery, usesOfTable } from '../../sql/table-u
 import { AS_IS, type Conversion } from '../causes/conversions.js';
 import { withSlot } from '../causes/slots.js';
 import type { ColumnRead } from './first-read.js';
-import { type FailureContext, inlinedModels, type Input, tableNames } from './playbook.js';
+import {
+  editKey,
+  type FailureContext,
+  inlinedModels,
+  type Input,
+  type SqlEdit,
+  tableNames,
+} from './playbook.js';
 
 /** `reader` is to get its column `name` from `column` of `input`. */
 export interface ColumnChange {
@@ -38,9 +45,14 @@ export async function placeChanges(
   placements: Placement[],
 ): Promise<Edits | undefined> {
   const groups = new Map<string, Group>();
-  for (const change of changes) {
+  // Several tasks can call one procedure, which is edited once.
+  const readerKey = (reader: Node) => (reader.calls?.place ? editKey(reader) : reader.id);
+  const distinct = new Map(
+    changes.map((each) => [`${readerKey(each.reader)} ${each.input.node.id} ${each.name}`, each]),
+  );
+  for (const change of distinct.values()) {
     const { reader, input } = change;
-    const key = `${reader.id} ${input.node.id}`;
+    const key = `${readerKey(reader)} ${input.node.id}`;
     groups.set(key, { reader, input, changes: [...(groups.get(key)?.changes ?? []), change] });
   }
   let edits: Edits = new Map();
@@ -58,13 +70,10 @@ async function editFirst(
   context: FailureContext,
   models: Node[],
   edits: Edits,
-  edit: (text: string) => Promise<string>,
+  edit: SqlEdit,
 ): Promise<Edits | undefined> {
-  for (const model of models) {
-    const text = edits.get(model.file ?? '') ?? (await context.readSql(model));
-    const edited = text && (await edit(text));
-    if (model.file && edited !== text) return new Map([...edits, [model.file, edited]]);
-  }
+  const edited = new Map(edits);
+  for (const model of models) if (await context.editSql(model, edited, edit)) return edited;
   return undefined;
 }
 

@@ -1,6 +1,7 @@
 import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
+import { replaceTables } from '../../pipelines/inline.js';
 import { describeCommit } from '../../proof/breaking-commit.js';
 import { countTableRows } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
@@ -59,7 +60,8 @@ export const renamedTable: Playbook = {
     for (const [label, table] of candidates) {
       const name = workspace.warehouse.dialect.qualify(table);
       const rewrite = (sql: string) => replaceTable(sql, old, name, grammar);
-      const control = (sql: string) => replaceTable(sql, old, `(select * from ${name} where false)`, grammar);
+      const control = (sql: string) =>
+        replaceTables(sql, [[old, `(select * from ${name} where false)`]], grammar);
       const [score] = await scoreCandidates(references, control, new Map([[label, rewrite]]));
       const rows = (await countTableRows(workspace.warehouse, 'sandbox', table)) ?? 0;
       if (!score) continue;
@@ -99,12 +101,7 @@ async function repointReaders(context: FailureContext, source: Node, old: Relati
   }
   const name = `${await context.formatName(table.schema)}.${await context.formatName(table.name)}`;
   const edits = new Map<string, string>();
-  for (const reader of context.build.graph.getChildren(source)) {
-    if (reader.file)
-      edits.set(
-        reader.file,
-        replaceTable(await context.readSql(reader), old, name, context.workspace.warehouse.dialect.grammar),
-      );
-  }
+  for (const reader of context.build.graph.getChildren(source))
+    await context.editSql(reader, edits, (text) => replaceTable(text, old, name, context.grammar));
   return edits;
 }

@@ -1,4 +1,4 @@
-import { describeMovedColumns, findMovedColumns, unionByName } from '../causes/moved-columns.js';
+import { describeMovedColumns, findMovedColumns } from '../causes/moved-columns.js';
 import { isValueChange, inlinedModels, type Playbook } from './playbook.js';
 
 /** The tables of a `select *` union have the same columns in different positions. */
@@ -8,11 +8,8 @@ export const movedColumns: Playbook = {
     const moved = await findMovedColumns(context);
     if (!moved) return [];
     const edits = new Map<string, string>();
-    for (const model of inlinedModels(context, moved.reader)) {
-      const text = await context.readSql(model);
-      const edited = unionByName(text, context.grammar);
-      if (model.file && edited !== text) edits.set(model.file, edited);
-    }
+    for (const model of inlinedModels(context, moved.reader))
+      await context.editSql(model, edits, moved.matchByName);
     const fix = {
       edits,
       title: `Match the columns of the union in ${moved.reader.name} by name`,

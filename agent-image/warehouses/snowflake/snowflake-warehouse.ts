@@ -242,10 +242,19 @@ export class SnowflakeWarehouse implements Warehouse {
     if (plan.does === 'refuse') throw permissionError(plan.why);
     if (plan.does === 'function') await this.define(plan, namespace, false);
     if (plan.does === 'nothing' || plan.does === 'use' || plan.does === 'function') return SKIPPED;
+    if (plan.does === 'create' && (await this.isAlreadyDefined(plan, namespace))) return SKIPPED;
     if (plan.does !== 'show') return this.redirect(plan, namespace, seesCopies);
     const { top: layer, copies, schemas } = this;
     const listTables = (listed: Namespace) => this.listTables(layer, [listed]);
     return redirectShow(plan, namespace, { layer, copies, schemas, listTables });
+  }
+
+  /** A folder's file of table definitions would otherwise clone every table, to change none. */
+  private async isAlreadyDefined({ sql, reads, writes: [name] }: RunnablePlan, namespace: Namespace) {
+    if (!name || reads.length > 0 || !/^create (transient )?table if not exists /.test(sql)) return false;
+    const relation = resolveRelation(name.parts, namespace);
+    const tables = this.top.findWriter(relation) ? [] : await this.copies.listProduction(relation);
+    return tables.some((table) => table.name === relation.name && !table.isView);
   }
 
   private async define(plan: FunctionPlan, namespace: Namespace, mayWait: boolean): Promise<void> {

@@ -15,6 +15,7 @@ import { endTime, type Execution, hasFailed, queryDynamicUpstream } from './hist
 import { isRetryable, retry } from './retries.js';
 import { isSuspendedTable, resumeTable, tableSuspension, taskSuspension, withResume } from './suspensions.js';
 import { findGraphRoot } from './task-graphs.js';
+import { describeTaskRun } from './task-run.js';
 import { formatError, triage } from './triage.js';
 import { findOwningPipeline, type ListedObject } from './watched.js';
 
@@ -58,8 +59,15 @@ export async function reportExecutions(
         ? recoveredConclusion(execution)
         : await concludeFailure(watch, session, execution, window);
       const upstream = failedBefore(execution, window.executions);
+      const trigger = toTrigger(execution, pipeline);
+      // The query history is slow to read, so not for a repeat of a failure.
+      const first = recent.find(
+        ({ node, message }) => node === execution.node && message === execution.message,
+      );
+      if (!conclusion && first === execution)
+        trigger.invocation.task_run = await describeTaskRun(session, execution, window.objects, signal);
       await dispatcherApi.accept({
-        ...toTrigger(execution, pipeline),
+        ...trigger,
         failures: [{ node: execution.node, error: formatError(execution), upstream }],
         conclusion,
         alert: hasRecovered(execution) ? undefined : await suspensionAlert(session, execution, window),

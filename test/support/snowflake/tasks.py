@@ -1,14 +1,16 @@
 """Tasks, and the histories of tasks and dynamic tables. Nothing runs on a schedule: a test records each run."""
 
+import contextlib
 import datetime
 import json
 import re
 import uuid
 
 from . import access, errors, hooks, objects, text
-from .catalog import Object, now
+from .catalog import Object, ids, now
 from .listings import visible
 from .results import EPOCH, status, table_of
+from .session import Call
 
 TASK_COLUMNS = """QUERY_ID, NAME, DATABASE_NAME, SCHEMA_NAME, QUERY_TEXT, STATE, ERROR_CODE bigint, ERROR_MESSAGE,
     SCHEDULED_TIME timestamptz, COMPLETED_TIME timestamptz, ROOT_TASK_ID, GRAPH_ID, RUN_ID bigint, GRAPH_RUN_GROUP_ID, ATTEMPT_NUMBER bigint"""
@@ -77,6 +79,37 @@ def execute_task(call, match):
     if not runs or not max(runs, key=lambda run: run["scheduled"])["state"].startswith(("FAILED", "CANCEL")):
         raise errors.unsupported("a retry of a graph run that has not failed")
     return status()
+
+
+@hooks.statement(r"standin run task (?P<name>{name})")
+def run_scheduled(call, match):
+    """For tests: runs a task as its schedule would, in a session of its own, and records how it ended."""
+    task = access.find(call.session, "TASK", match["name"])
+    session = call.session.acting_as(task.owner, task.parent)
+    session.id = next(ids)
+    body = Call(session, task.props["BODY"])
+    with contextlib.suppress(errors.SnowflakeError):
+        body.run()
+    started, ended = ((time - EPOCH) // datetime.timedelta(milliseconds=1) for time in (body.started, body.ended))
+    outcome = {"state": "FAILED", "code": body.error.code, "message": body.error.message} if body.error else {"state": "SUCCEEDED"}
+    times = {"scheduled": started, "graph_scheduled": started, "completed": ended}
+    RUNS[task, body.query_id, 1] = {"query_id": body.query_id, "graph_run": body.query_id, "attempt": 1, **times, **outcome}
+    return table_of("STATE", [[outcome["state"]]])
+
+
+@hooks.table_function("QUERY_HISTORY")
+def query_history(session, _, end_time_range_start=None, end_time_range_end=None, result_limit=100):
+    """Other users' queries need MONITOR EXECUTION. The limit applies before any WHERE, and keeps the newest."""
+    if end_time_range_start and end_time_range_start < now() - datetime.timedelta(days=7):
+        raise errors.SnowflakeError("002003", "22023", "Cannot retrieve data from more than 7 days ago.")
+    sees_all = access.has(session, session.account, "MONITOR EXECUTION")
+    calls = [each for each in session.account.log if sees_all or each.user == session.user.name]
+    rows = [
+        (each.query_id, each.session.id, each.sql, each.error and each.error.message, each.started)
+        for each in calls
+        if (end_time_range_start or EPOCH) <= each.ended <= (end_time_range_end or now())
+    ]
+    return table_of("QUERY_ID, SESSION_ID bigint, QUERY_TEXT, ERROR_MESSAGE, START_TIME timestamptz", rows[-result_limit:])
 
 
 @hooks.statement(r"show tasks(?: in (?:account|(?P<kind>database|schema) (?P<name>{name})))?(?: limit (?P<limit>\d+))?")
