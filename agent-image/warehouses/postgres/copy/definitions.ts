@@ -2,6 +2,7 @@
 // more than a run needs, and refuse a newer server.
 import { z } from 'zod';
 import { type Client, queryRecords } from '../../../../lib/warehouses/postgres/connection.js';
+import { localName } from '../catalog-sql.js';
 import { EXACT_TEXT, OutdatedSnapshot } from './production.js';
 import { isRelation, type ProductionObject } from './inventory.js';
 
@@ -63,10 +64,6 @@ const RELATIONS = `
         left join pg_attribute as a on (a.attrelid, a.attnum) = (refobjid, refobjsubid)
       where seqrelid = c.oid) end as sql
   from c
-  union all
-  select at, 1, format('select setval(%L, %s)', full_name, last_value)
-  from c, lateral (select case when relkind = 'S' and has_table_privilege(c.oid, 'select')
-    then pg_sequence_last_value(c.oid) end as last_value) as s where last_value is not null
   union all
   select at, 1, format('alter table only %s alter %I set default %s', full_name, attname, pg_get_expr(adbin, adrelid))
   from c join pg_attrdef on adrelid = c.oid join pg_attribute on (attrelid, attnum) = (adrelid, adnum) where attgenerated = ''
@@ -131,8 +128,25 @@ export async function readDefinitions(client: Client, objects: ProductionObject[
   const columns = (['schema', 'name', 'isCopiedAsTable'] as const).map((key) =>
     relations.map((each) => each[key]),
   );
+  const defined = await read(relations, RELATIONS, columns);
   return [
     ...(await read(others, OTHERS, [others.map(({ id }) => id)])),
-    ...(await read(relations, RELATIONS, columns)),
+    ...defined,
+    ...(await readSequenceValues(client, defined)),
   ];
+}
+
+/** A plain SELECT, because pg_sequence_last_value keeps its lock until the whole transaction ends. */
+async function readSequenceValues(client: Client, definitions: Definition[]): Promise<Definition[]> {
+  const values: Definition[] = [];
+  for (const { object } of definitions.filter(
+    (each) => each.object.kind === 'sequence' && each.object.isReadable,
+  )) {
+    const query = `select format('select setval(%L, %s)', $1::text, last_value) as sql from ${localName(object)} where is_called`;
+    for (const { sql } of await queryRecords(client, z.object({ sql: z.string() }), query, [
+      localName(object),
+    ]))
+      values.push({ object, stage: 1, sql });
+  }
+  return values;
 }
