@@ -32,6 +32,8 @@ export interface WarehouseFeatures {
   catalog?: OutsideCatalog;
   /** Without it, a scan times the queries itself. */
   queryCosts?: (models: Node[]) => Promise<RecordedCosts>;
+  /** What an ordinary run of these nodes drops together with their relations. */
+  findCascades?: (nodes: Node[]) => Cascade[];
   /** A sentence, when the sandbox's engine may be another version than production's. */
   engineNote?: string;
   /** A clause that follows "does not exist", when a table can also be hidden from the sandbox. */
@@ -53,11 +55,19 @@ export interface TaskFailure extends NonNullable<Failure['task_run']> {
 
 /** From the warehouse's query history, by node id. */
 export interface RecordedCosts {
-  costs: Map<string, Cost>;
+  /** Absent when it has recorded none. A scan then times the queries itself. */
+  costs?: Map<string, Cost>;
   rows: Map<string, number>;
   outsideReads: Map<string, number>;
   /** What could not be read, a sentence each. */
   unknown: string[];
+}
+
+export interface Cascade {
+  node: Node;
+  dropped: Relation;
+  /** Such as `view`. */
+  kind: string;
 }
 
 /** One relation, as production has it and as the change leaves it. At least one of the two is a stored table. */

@@ -9,7 +9,7 @@ import type { Grammar } from '../sql/parser.js';
 import { tablesRead } from '../sql/statements/index.js';
 import { parseTableCall } from '../sql/table-calls.js';
 import { codeTokens, is, splice } from '../sql/tokens.js';
-import { allDependencies, trace } from '../sql/trace.js';
+import { traceColumns } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
 
 /** The project's tables before and after the change, each with every column that either version has. */
@@ -166,7 +166,7 @@ function traceReads(catalog: ProjectTables, sql: string, grammar: Grammar) {
   const names = tablesRead(sql, grammar).map(({ parts }) => parts);
   const known = names.flatMap((parts) => findProjectTable(catalog, parts) ?? []);
   const unknown = names.filter((parts) => !findProjectTable(catalog, parts)).map((parts) => parts.join('.'));
-  const found = trace(
+  const columns = traceColumns(
     sql,
     (parts) => {
       const table = findProjectTable(catalog, parts);
@@ -174,11 +174,6 @@ function traceReads(catalog: ProjectTables, sql: string, grammar: Grammar) {
     },
     grammar,
   );
-  const parts = found ? [...found.columns.values(), found.rows] : [];
-  const columns = new Map<string, string[]>();
-  for (const { table, column } of parts.flatMap(allDependencies))
-    if (column !== '*') columns.set(table, [...(columns.get(table) ?? []), column]);
-  const isSure =
-    found && !parts.some(({ isUnknown }) => isUnknown) && known.every((table) => table.columns.length > 0);
+  const isSure = known.every((table) => table.columns.length > 0);
   return { known, unknown: [...new Set(unknown)], columns: isSure ? columns : undefined };
 }

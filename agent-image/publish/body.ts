@@ -1,5 +1,5 @@
 import type { Diagnosis, Proposal } from '../../lib/contracts/run-report.js';
-import { describeCost, describeSaving, type Saving } from '../../lib/contracts/scan.js';
+import { describeCost, isRecorded, describeSaving, type Saving } from '../../lib/contracts/scan.js';
 import { proofActionPassage } from '../../lib/summary/proof.js';
 import { clipWords, textPassage } from '../../lib/summary/word-budget.js';
 import { blocks, fold, plainLine, prose, quote } from '../../lib/util/markdown.js';
@@ -121,7 +121,7 @@ function cost(saving: Saving, budget: MarkdownBudget): string {
   return fold(
     'Cost',
     `For ${budget.name(saving.model)}, the median of ${saving.runs} runs each: ${describeSaving(saving)}`,
-    saving.cost?.unit === 'credits' && `In production: ${budget.prose(describeCost(saving.cost))}.`,
+    isRecorded(saving.cost) && `In production: ${budget.prose(describeCost(saving.cost))}.`,
   );
 }
 

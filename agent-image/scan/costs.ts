@@ -21,18 +21,14 @@ export async function loadUsage({ warehouse, queryCosts }: Workspace, graph: Gra
   const models = graph.nodes.filter(({ kind, relation }) => kind === 'model' && relation);
   const byName = (values: Map<string, number>) =>
     new Map([...values].map(([id, value]) => [graph.get(id)?.name.toLowerCase() ?? id, value]));
-  if (queryCosts) {
-    const { costs, rows, outsideReads, unknown } = await queryCosts(models);
-    const facts = { rows: byName(rows), outsideReads: byName(outsideReads) };
-    return { facts, unknown, measureCosts: async () => costs };
-  }
-
-  const rows = new Map<string, number>();
-  for (const { id, relation } of models) {
+  const recorded = await queryCosts?.(models);
+  const rows = recorded?.rows ?? new Map<string, number>();
+  for (const { id, relation } of recorded ? [] : models) {
     const counted = await countTableRows(warehouse, 'sandbox', relation);
     if (counted !== null) rows.set(id, counted);
   }
   async function measureCosts(wanted: Node[]): Promise<Map<string, Cost>> {
+    if (recorded?.costs) return recorded.costs;
     const costs = new Map<string, Cost>();
     const largest = wanted.toSorted((a, b) => (rows.get(b.id) ?? 0) - (rows.get(a.id) ?? 0));
     for (const { id, sql } of largest.slice(0, MAX_TIMED)) {
@@ -41,7 +37,8 @@ export async function loadUsage({ warehouse, queryCosts }: Workspace, graph: Gra
     }
     return costs;
   }
-  return { facts: { rows: byName(rows) }, unknown: [], measureCosts };
+  const facts = { rows: byName(rows), outsideReads: recorded && byName(recorded.outsideReads) };
+  return { facts, unknown: recorded?.unknown ?? [], measureCosts };
 }
 
 /** Credits or seconds. All of a project's costs have the same unit. */

@@ -1,6 +1,6 @@
 // Column lineage inside one query. It may say that something is unknown, and never leaves out a source.
 import type { Grammar } from './parser.js';
-import { type Derivation, joined, plain, type Ref, unknown } from './query/derivation.js';
+import { allDependencies, type Derivation, joined, plain, type Ref, unknown } from './query/derivation.js';
 import { parseQuery } from './query/parse-query.js';
 import type { Environment, Relation } from './query/relation.js';
 import { traceQuery } from './query/trace-query.js';
@@ -28,6 +28,21 @@ export type Resolver = (parts: string[]) => { id: string; columns: string[] } | 
 export function trace(sql: string, resolve: Resolver, grammar: Grammar): Trace | undefined {
   const { isWhole, ...found } = tracePartly(sql, resolve, grammar) ?? {};
   return isWhole && 'rows' in found ? found : undefined;
+}
+
+/** The columns that a query reads, by their table's id. `undefined` when it may read others. */
+export function traceColumns(
+  sql: string,
+  resolve: Resolver,
+  grammar: Grammar,
+): Map<string, string[]> | undefined {
+  const found = trace(sql, resolve, grammar);
+  const parts = found ? [...found.columns.values(), found.rows] : [];
+  if (!found || parts.some(({ isUnknown }) => isUnknown)) return undefined;
+  const columns = new Map<string, string[]>();
+  for (const { table, column } of parts.flatMap(allDependencies))
+    if (column !== '*') columns.set(table, [...(columns.get(table) ?? []), column]);
+  return columns;
 }
 
 /** The columns that can be listed, where a star hides the rest. */

@@ -16,7 +16,13 @@ const costSchema = z.discriminatedUnion('unit', [
     partitions_total: z.number(),
     bytes_spilled: z.number(),
   }),
-  z.object({ unit: z.literal('seconds'), seconds: z.number(), rows: z.number().optional() }),
+  z.object({
+    unit: z.literal('seconds'),
+    seconds: z.number(),
+    rows: z.number().optional(),
+    /** With it, `seconds` is the total of production's builds since then. Without, it is one run in the sandbox. */
+    since: z.string().optional(),
+  }),
 ]);
 export type Cost = z.infer<typeof costSchema>;
 
@@ -74,8 +80,15 @@ export const savingSchema = z.object({
 });
 export type Saving = z.infer<typeof savingSchema>;
 
+/** It is from production's own history, and was not measured in the sandbox. */
+export function isRecorded(cost: Cost | undefined): cost is Cost {
+  return cost?.unit === 'credits' || cost?.since !== undefined;
+}
+
 /** Measured time is never called credits, and an estimate says that it is one. */
 export function describeCost(cost: Cost): string {
+  if (cost.unit === 'seconds' && cost.since)
+    return `${formatNumber(cost.seconds)} s for all builds since ${cost.since}`;
   if (cost.unit === 'seconds')
     return `${formatNumber(cost.seconds)} s to build${cost.rows === undefined ? '' : ` ${count(cost.rows, 'row')}`}`;
   const { credits, is_estimate, days, runs, bytes_scanned, bytes_spilled } = cost;

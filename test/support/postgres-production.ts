@@ -45,6 +45,18 @@ export async function newProduction(statements: string[] = []) {
       };
       return JSON.stringify({ [name]: { target: 'prod', outputs: { prod } } });
     },
+    /** Runs a script as a person would, and throws on its first error. */
+    psql: (script: string, as = user) =>
+      execFileSync(
+        join(postgresFolder() ?? '', 'psql'),
+        ['-qX', '-v', 'ON_ERROR_STOP=1', `postgres://${as}@${login.host}:${login.port}/${database}`],
+        { input: script, encoding: 'utf8', stdio: 'pipe', env: { PGOPTIONS: '-c lock_timeout=20s' } },
+      ),
+    /** Roles belong to the whole server, so each gets a suffix. */
+    async newRole(name: string, options = '') {
+      await runAs(superuser)(`create role ${name}_${id} login ${options}`);
+      return `${name}_${id}`;
+    },
     /** Every object and row, without the random key that newer releases of pg_dump add. */
     dump: () =>
       execFileSync(

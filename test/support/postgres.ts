@@ -16,8 +16,8 @@ export function postgresFolder(): string | undefined {
   );
 }
 
-/** A real server on loopback. It refuses to run as root. `prepare` may change its folder before it starts. */
-export async function startPostgres(programs: string, prepare?: (data: string) => void) {
+/** A real server on loopback. It refuses to run as root. `prepare` may change its folder before it starts. It also listens on `host`. */
+export async function startPostgres(programs: string, prepare?: (data: string) => void, host?: string) {
   const data = mkdtempSync(join(tmpdir(), 'midwatch-postgres-'));
   const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
   if (user) chownSync(data, NOBODY, NOBODY);
@@ -31,7 +31,9 @@ export async function startPostgres(programs: string, prepare?: (data: string) =
   run('initdb', '--username=midwatch', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync');
   prepare?.(data);
   if (user) execFileSync('chown', ['-R', `${NOBODY}:${NOBODY}`, data]);
-  run('pg_ctl', 'start', '-l', join(data, 'log'), '-o', `-h 127.0.0.1 -p ${port} -k ${data} -F`);
+  const hosts = host ? `127.0.0.1,${host}` : '127.0.0.1';
+  const options = `-h ${hosts} -p ${port} -k ${data} -F -c shared_preload_libraries=pg_stat_statements`;
+  run('pg_ctl', 'start', '-l', join(data, 'log'), '-o', options);
   return {
     url: `postgres://midwatch@127.0.0.1:${port}`,
     stop() {

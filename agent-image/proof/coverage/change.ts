@@ -2,6 +2,7 @@ import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Definition } from '../../pipelines/pipeline.js';
 import type { Revision } from '../../repo/repository.js';
 import { parseTags } from '../../sql/jinja-tags.js';
+import { sameName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
 import { tokenize } from '../../sql/tokens.js';
 import type { Workspace } from '../../workspace.js';
@@ -82,6 +83,14 @@ export function normalizeCode(text = ''): string {
 export function mentions(text: string | undefined, name: string): boolean {
   const escaped = name.replace(/[.*+?^${}()|[\]\\]/g, '\\$&');
   return new RegExp(`(?<![\\p{L}\\p{N}_])${escaped}(?![\\p{L}\\p{N}_])`, 'iu').test(text ?? '');
+}
+
+/** Whether this node is the function, or has a statement that defines it. */
+export function definesFunction({ kind, name, script = '', hookCode = '' }: Node, wanted: string): boolean {
+  if (kind === 'function') return sameName(name, wanted);
+  return new RegExp(`\\b(macro|function)\\b[^(]*\\b${wanted.replace(/\W/g, '.')}\\W*\\(`, 'i').test(
+    script + hookCode,
+  );
 }
 
 /** The items of `list` beyond those that `others` has, counting repeats. */

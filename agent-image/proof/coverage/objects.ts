@@ -7,7 +7,15 @@ import { ansiName, type Relation, sameName, shortName } from '../../sql/names.js
 import { diff, isSame } from '../diff/diff.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
 import { formatNames } from '../rollback-steps.js';
-import { type Builds, type Change, mentions, normalizeCode, unseenFact } from './change.js';
+import {
+  type Builds,
+  type Change,
+  definesFunction,
+  mentions,
+  normalizeCode,
+  type Project,
+  unseenFact,
+} from './change.js';
 
 export interface ObjectReport {
   facts: Fact[];
@@ -61,10 +69,14 @@ export async function objectFacts(change: Change): Promise<ObjectReport> {
   const project = describeProject(change, builds);
   const found = new Map<WarehouseObject, Fact>();
 
+  const cascades = compareCascades(change, project.owns);
+
   for (const difference of diffObjects(before.objects, after.objects)) {
-    const fact = project.explains(difference)
-      ? undefined
-      : toFact(difference, project.findModel(difference.before), before.objects);
+    const isCascade = !difference.after && cascades.dropped.has(tableKey(difference.before));
+    const fact =
+      isCascade || project.explains(difference)
+        ? undefined
+        : toFact(difference, project.findModel(difference.before), before.objects);
     if (fact) found.set(difference.before, fact);
   }
   const described = new Set([...found.keys()].filter(isRelation).map(tableKey));
@@ -77,11 +89,27 @@ export async function objectFacts(change: Change): Promise<ObjectReport> {
     if (fact) found.set(object, fact);
   }
   return {
-    facts: [...found.values()],
+    facts: [...found.values(), ...cascades.facts],
     reported: new Set([...found.keys()].map(({ name, schema }) => (name || schema).toLowerCase())),
     isListed: (kind) => !after.unlisted.includes(kind),
     isSkipped: (name) => after.skippedFunctions?.some((each) => sameName(each, name)) ?? false,
   };
+}
+
+/** What only the change's builds drop is a finding. A base that fails may not have reached what its builds drop too. */
+function compareCascades({ workspace, before, after }: Change, owns: (relation: Relation) => boolean) {
+  const find = ({ graph }: Project) =>
+    workspace.findCascades?.(graph.nodes).filter(({ dropped }) => !owns(dropped)) ?? [];
+  const [today, later] = [find(before), find(after)];
+  const dropped = new Set(today.map((each) => tableKey(each.dropped)));
+  const facts: Fact[] = [];
+  for (const { node, kind, dropped: object } of before.graph.nodes.length > 0 ? later : []) {
+    if (dropped.has(tableKey(object))) continue;
+    dropped.add(tableKey(object));
+    const message = `Building ${node.name} now drops the ${kind} ${shortName(object)} by CASCADE. Today's builds do not, and it is no model of the project.`;
+    facts.push({ condition: 'removed_model', node, message });
+  }
+  return { dropped, facts };
 }
 
 /** Which differences the project's own models and unchanged code account for. */
@@ -126,16 +154,13 @@ function describeProject({ workspace, before, after }: Change, { base, candidate
       return node !== undefined && !isFinished(node) && (!old || listRules(old) === listRules(node));
     }
     if (isRelation(object) && owns(object)) return successor !== undefined || node?.kind !== 'model';
-    if (object.kind === 'function' && successor) {
-      // The statement or the node that defines it is judged instead.
-      const defines = new RegExp(
-        `\\b(macro|function)\\b[^(]*\\b${object.name.replace(/\W/g, '.')}\\W*\\(`,
-        'i',
-      );
-      const isOwn = ({ kind, name, script = '', hookCode: hooks = '' }: Node) =>
-        kind === 'function' ? sameName(name, object.name) : defines.test(script + hooks);
-      if (before.graph.nodes.some(isOwn)) return true;
-    }
+    // The statement or the node that defines it is judged instead.
+    if (
+      object.kind === 'function' &&
+      successor &&
+      before.graph.nodes.some((each) => definesFunction(each, object.name))
+    )
+      return true;
     return mentions(unfinishedCode, object.name || object.schema);
   }
   return { owns, explains, writesRoutinely, findModel: (object: Relation) => now.get(tableKey(object)) };

@@ -1,19 +1,15 @@
 // The rollback notes for DuckDB, where a snapshot is a copy and DDL can be rolled back.
-import { posix } from 'node:path';
 import type { RollbackStep } from '../../../lib/contracts/proof.js';
-import { count, shellQuote } from '../../../lib/util/text.js';
 import {
-  formatNames,
   isStored,
   OVER_BUDGET,
   REHEARSAL_FAILED,
   rehearseRestore,
   sameColumns,
-  scriptSteps,
-  withPurpose,
 } from '../../proof/rollback-steps.js';
+import { formatFileRuns, listRewritten, snapshotSchema, snapshotSteps } from '../../proof/snapshot-steps.js';
 import { type Table, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
-import { ansiName, ansiQuote, type Relation, shortName } from '../../sql/names.js';
+import { ansiName, ansiQuote, type Relation } from '../../sql/names.js';
 import type { Rewrite, Rollback, RollbackContext } from '../../workspace.js';
 
 /** So that each script fits in a pull request's description. */
@@ -23,11 +19,12 @@ export function duckdbRollback(warehouse: Warehouse): Rollback {
   return {
     restores: 'snapshot',
     restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),
-    recomputeSteps({ path }, stale, text) {
-      const files = new Set(stale.flatMap(({ file }) => (file ? posix.relative(path, file) : [])));
-      const runs = [...files].map((file) => `duckdb -bail "\${WAREHOUSE:?}" < ${shellQuote(file)}`);
-      return [{ text: `${text} Set WAREHOUSE to the DuckDB file.`, command: runs.join(' &&\n') }];
-    },
+    recomputeSteps: ({ path }, stale, text) => [
+      {
+        text: `${text} Set WAREHOUSE to the DuckDB file.`,
+        command: formatFileRuns('duckdb -bail "${WAREHOUSE:?}" <', path, stale),
+      },
+    ],
   };
 }
 
@@ -38,7 +35,7 @@ async function restoreSteps(
 ): Promise<RollbackStep[]> {
   const snapshotTable = ({ database, schema, name }: Relation): Relation => ({
     database,
-    schema: `midwatch_before_${runId.replace(/\W/g, '_')}`,
+    schema: snapshotSchema(runId),
     name: `${schema}__${name}`,
   });
   // They fail if the snapshot exists: run again after deploying, they would replace the good rows with the bad.
@@ -63,27 +60,16 @@ async function restoreSteps(
       ? `${REHEARSAL_FAILED}.`
       : OVER_BUDGET;
 
-  const listNames = (chosen: (rewrite: Rewrite) => boolean) =>
-    formatNames(rewrites.filter(chosen).map(({ now }) => shortName(now)));
-  const saved = listNames(({ was }) => isStored(was));
-  const created = listNames(({ was }) => !isStored(was));
-  const reshaped = listNames(({ was, now }) => isStored(was) && (now.isView || !sameColumns(was, now)));
-  const restoring = [
-    'If the change has run, undo what it wrote.',
-    created && `This drops ${created}, which production does not store today.`,
-    reshaped && `It recreates ${reshaped}, without constraints or indexes.`,
-    rehearsal,
-  ];
-  const stored = rewrites.flatMap(({ was }) => (isStored(was) ? was.name : []));
-  const preparing = `Before merging, snapshot the ${stored.length === 1 ? 'table' : count(stored.length, 'table')} that it rewrites: ${formatNames(stored, 3)}. The snapshot holds ${saved}.`;
-  const backup = 'Before merging, back up the whole warehouse: the restore failed its rehearsal.';
-  return [
-    ...withPurpose('prepare', [
-      ...scriptSteps(preparing, snapshotScripts),
-      ...(canRehearse && !passed ? [{ text: backup }] : []),
-    ]),
-    ...scriptSteps(restoring.filter(Boolean).join(' '), restoreScripts),
-  ];
+  const reshaped = listRewritten(
+    rewrites,
+    ({ was, now }) => isStored(was) && (now.isView || !sameColumns(was, now)),
+  );
+  return snapshotSteps(rewrites, {
+    snapshot: snapshotScripts,
+    restore: restoreScripts,
+    notes: [reshaped && `It recreates ${reshaped}, without constraints or indexes.`, rehearsal],
+    hasFailedRehearsal: canRehearse && !passed,
+  });
 }
 
 /** Simulates the first run of the change, with the rows that the sandbox has already built. */

@@ -58,10 +58,13 @@ async function open(setup: PostgresSetup, signal: AbortSignal): Promise<OpenedWa
 }
 
 async function openSandbox(place: Place, job: Job): Promise<Sandbox> {
-  const opened = await open(place.setup(), job.signal);
+  const setup = place.setup();
+  const opened = await open(setup, job.signal);
   const { warehouse, notices } = opened;
   for (const message of notices) await job.report({ type: 'progress', message });
+  const { postgresFeatures } = await import('./features.js');
   return {
+    ...postgresFeatures(opened, setup.searchPath),
     warehouse,
     adapter: () => dbtAdapter(opened, place.secretVariables ?? []),
     wrapPipeline: (pipeline) => wrapBuilds(pipeline, (run) => run().finally(() => warehouse.settle())),
@@ -70,11 +73,18 @@ async function openSandbox(place: Place, job: Job): Promise<Sandbox> {
 }
 
 async function checkSandbox(setup: PostgresSetup): Promise<string[]> {
-  const { warehouse, environment, major, notices } = await open(setup, AbortSignal.timeout(CHECK_TIMEOUT_MS));
+  const { warehouse, environment, major, notices, missingExtensions } = await open(
+    setup,
+    AbortSignal.timeout(CHECK_TIMEOUT_MS),
+  );
   const { length } = await warehouse.tables('production').finally(() => warehouse.close());
   return [
     `Can read ${describeLogin(setup.login)}${environment.isReplica ? ', a replica' : ''}, and start a sandbox on PostgreSQL ${major}: ${count(length, 'table or view', 'tables and views')}.`,
     ...notices,
+    // midwatch reads that one in production itself.
+    ...[...missingExtensions].flatMap(([name, why]) =>
+      name === 'pg_stat_statements' ? [] : `SQL that uses ${name} cannot be checked: ${why}.`,
+    ),
   ];
 }
 

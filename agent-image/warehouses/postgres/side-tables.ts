@@ -4,13 +4,12 @@ import { pipeline } from 'node:stream/promises';
 import copyStreams from 'pg-copy-streams';
 import { z } from 'zod';
 import { type Client, queryRecords } from '../../../lib/warehouses/postgres/connection.js';
+import { MAX_NAME_BYTES } from '../../../lib/warehouses/postgres/sql-text.js';
 import type { Side } from '../../sandbox/warehouse.js';
 import { ansiQuote, type Relation } from '../../sql/names.js';
 import { localName } from './catalog-sql.js';
 import { EXACT_TEXT } from './copy/production.js';
 import { databaseName } from './databases.js';
-
-const MAX_NAME_BYTES = 63;
 
 /** Another side's relation, as a query names it. */
 export interface SideTable {

@@ -1,5 +1,5 @@
 import { html } from 'hono/html';
-import { describeCost, type Saving, type ScanReport } from '../../../../lib/contracts/scan.js';
+import { describeCost, isRecorded, type Saving, type ScanReport } from '../../../../lib/contracts/scan.js';
 import { clip, count, number } from '../../../../lib/util/text.js';
 import { latestFindings, type Run } from '../../../store/run.js';
 import type { StoredEvent } from '../../../store/run-store.js';
@@ -103,7 +103,7 @@ function saving({ model, seconds_before, seconds_after, runs, is_within_noise, c
     facts([
       ['Model', model],
       ['In the sandbox', is_within_noise ? `${measured}. That is within noise.` : measured],
-      ['In production', cost?.unit === 'credits' && describeCost(cost)],
+      ['In production', isRecorded(cost) && describeCost(cost)],
     ]),
   );
 }
