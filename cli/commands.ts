@@ -74,6 +74,10 @@ export const COMMANDS: Record<string, { summary: string; load: () => Promise<Com
     summary: 'check the configuration, workflows, instructions and policies without running anything',
     load: async () => (await import('./validate.js')).validateCommand(),
   },
+  postgres: {
+    summary: 'set up a PostgreSQL database for a deployment',
+    load: async () => (await import('./postgres.js')).postgresCommand(),
+  },
   snowflake: {
     summary: 'set up and maintain a Snowflake account',
     load: async () => (await import('./snowflake.js')).snowflakeCommand(),

@@ -31,11 +31,11 @@ export function doctorCommand(): Command {
     .option('--json', 'print one JSON document')
     .action(async (options: { config?: string; sendTest?: boolean; live?: boolean; json?: boolean }) => {
       const { runDoctor } = await import('../orchestrator/doctor/doctor.js');
-      const { openWarehouse } = await import('../agent-image/stages/check-warehouse.js');
+      const { findWarehouse, openWarehouse } = await import('../agent-image/stages/check-warehouse.js');
       const { LIVE_CHECKS, WAREHOUSE_CHECKS } = await import('../orchestrator/warehouses/registry.js');
       const sendTest = options.sendTest ?? false;
       const live = options.live ? await prepareLive() : undefined;
-      const context = { env: process.env, modelId, openWarehouse, sendTest, live };
+      const context = { env: process.env, modelId, findWarehouse, openWarehouse, sendTest, live };
       const checks = await runDoctor(options.config, context, WAREHOUSE_CHECKS, LIVE_CHECKS);
       live?.stopListening();
       if (live?.signal.aborted) checks.push({ check: 'live', ...CANCELLED });

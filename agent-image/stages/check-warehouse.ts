@@ -1,7 +1,7 @@
 import { isAbsolute, posix } from 'node:path';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { openGit } from '../../lib/util/git.js';
-import { locateProject, locateSetting } from '../warehouses/registry.js';
+import { DRIVERS, locateProject, locateSetting } from '../warehouses/registry.js';
 
 /** For `doctor`: opens a pipeline's warehouse as a run would, and says what it found. */
 export async function openWarehouse(pipeline: PipelineSpec): Promise<string[]> {
@@ -9,6 +9,12 @@ export async function openWarehouse(pipeline: PipelineSpec): Promise<string[]> {
   if (given && !given.check) return [];
   const found = await locatePipeline(pipeline);
   return (await found?.location.check?.(found.isDbt)) ?? [];
+}
+
+export async function findWarehouse(pipeline: PipelineSpec) {
+  const found = await locatePipeline(pipeline);
+  const type = Object.keys(DRIVERS).find((id) => DRIVERS[id] === found?.driver);
+  return found && type ? { type, database: found.location.home.database } : undefined;
 }
 
 export async function locatePipeline(pipeline: PipelineSpec) {

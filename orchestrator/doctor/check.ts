@@ -4,6 +4,7 @@ import type { FormResult } from '../../lib/warehouses/forms.js';
 import type { Config } from '../config/config.js';
 
 export const CHECK_TIMEOUT_MS = 30_000;
+const MAX_LISTED = 10;
 
 export interface Deployment {
   config: Config;
@@ -12,7 +13,9 @@ export interface Deployment {
   env: NodeJS.ProcessEnv;
   /** The id behind an alias such as `opus`. */
   modelId(this: void, name: string): string;
-  /** Opens a pipeline's local warehouse files as a run would. Returns what it opened, then any warnings. */
+  /** The id of a pipeline's type of warehouse, and its database. Absent when they are not known here. */
+  findWarehouse(this: void, pipeline: PipelineSpec): Promise<{ type: string; database: string } | undefined>;
+  /** Opens a pipeline's warehouse as a run would. Returns what it opened, then any warnings. */
   openWarehouse(this: void, pipeline: PipelineSpec): Promise<string[]>;
   sendTest: boolean;
   /** Present with `--live`. */
@@ -62,6 +65,18 @@ export function failure(subject: string, nextStep: string): (error: unknown) => 
 /** Hundreds of pipelines may share one repository and branch. */
 export function distinctBranches(pipelines: PipelineSpec[]): Pick<PipelineSpec, 'repo' | 'branch'>[] {
   return [...new Map(pipelines.map(({ repo, branch }) => [`${repo}\n${branch}`, { repo, branch }])).values()];
+}
+
+/** Hundreds of pipelines may share one warehouse, too. */
+export function distinctWarehouses(pipelines: PipelineSpec[]): PipelineSpec[] {
+  const toKey = ({ repo, path, warehouse, profiles_dir, target }: PipelineSpec) =>
+    JSON.stringify([warehouse ?? [repo, path], profiles_dir, target]);
+  return [...new Map(pipelines.map((each) => [toKey(each), each])).values()];
+}
+
+export function formatList(lines: string[]): string {
+  const more = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
+  return [...lines.slice(0, MAX_LISTED), ...more].map((line) => `\n  ${line}`).join('');
 }
 
 export function distinct(values: (string | undefined)[]): string[] {

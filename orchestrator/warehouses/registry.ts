@@ -1,5 +1,6 @@
 import type { Check } from '../doctor/check.js';
 import { checkDuckdb } from './duckdb/doctor.js';
+import { checkPostgres } from './postgres/doctor.js';
 import type { WatchContext } from './snowflake/failures.js';
 import { snowflake } from './snowflake/index.js';
 
@@ -17,7 +18,11 @@ interface WarehouseSupport {
   createWatcher?(watch: WatchContext, env: NodeJS.ProcessEnv): WarehouseWatcher | undefined;
 }
 
-const WAREHOUSES: WarehouseSupport[] = [{ checks: { warehouse: checkDuckdb } }, snowflake];
+const WAREHOUSES: WarehouseSupport[] = [
+  { checks: { warehouse: checkDuckdb } },
+  { checks: { postgres: checkPostgres } },
+  snowflake,
+];
 
 export const WAREHOUSE_CHECKS = Object.fromEntries(
   WAREHOUSES.flatMap(({ checks }) => Object.entries(checks)),

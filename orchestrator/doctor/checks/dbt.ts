@@ -14,7 +14,7 @@ import { type CheckResults, type Deployment, fail, ok, skip, warn } from '../che
 
 const START_TIMEOUT_MS = 120_000;
 
-export async function* checkDbt({ pipelines, env }: Deployment): CheckResults {
+export async function* checkDbt({ config, pipelines, env }: Deployment): CheckResults {
   const isNeeded = pipelines.some(isDbt);
   if (!isNeeded && !pipelines.some(({ repo }) => isRemote(repo))) return yield skip('No pipeline uses dbt.');
   try {
@@ -33,6 +33,7 @@ export async function* checkDbt({ pipelines, env }: Deployment): CheckResults {
     const isSupported = isAtLeastVersion(core, '1.8') && !isAtLeastVersion(core, '1.13');
     yield isSupported ? ok(found) : warn(`${found} midwatch is not tested against that dbt.`, DBT_ADVICE);
   } catch (error) {
+    if (config.kubernetes) return yield skip("dbt was not checked: Jobs run the agent image's.");
     yield (isNeeded ? fail : warn)(errorMessage(error).replace(DBT_ADVICE, '').trim(), DBT_ADVICE);
   }
 }

@@ -1,16 +1,24 @@
-import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
 import { errorMessage } from '../../../lib/util/errors.js';
 import { count } from '../../../lib/util/text.js';
+import { duckdb } from '../../../lib/warehouses/duckdb/index.js';
 import { isRemote } from '../../config/locations.js';
-import { type CheckResults, type Deployment, distinct, fail, ok, skip, warn } from '../../doctor/check.js';
+import {
+  type CheckResults,
+  type Deployment,
+  distinct,
+  distinctWarehouses,
+  fail,
+  ok,
+  skip,
+  warn,
+} from '../../doctor/check.js';
 
 const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
 
-export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): CheckResults {
-  // Hundreds of pipelines may share one.
-  const warehouseKey = ({ repo, path, warehouse, profiles_dir, target }: PipelineSpec) =>
-    JSON.stringify([warehouse ?? [repo, path], profiles_dir, target]);
-  for (const pipeline of new Map(pipelines.map((each) => [warehouseKey(each), each])).values()) {
+export async function* checkDuckdb({ pipelines, findWarehouse, openWarehouse }: Deployment): CheckResults {
+  for (const pipeline of distinctWarehouses(pipelines)) {
+    const found = await findWarehouse(pipeline).catch(() => undefined);
+    if (found && found.type !== duckdb.id) continue;
     yield* await openWarehouse(pipeline).then(toFindings, (error: unknown) => [
       fail(`${pipeline.id}: ${errorMessage(error)}`, NEXT_STEP),
     ]);

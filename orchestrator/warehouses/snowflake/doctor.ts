@@ -11,6 +11,7 @@ import {
   type Deployment,
   fail,
   failure,
+  formatList,
   ok,
   skip,
   warn,
@@ -28,7 +29,6 @@ import { findMissingFutureGrants } from './future-grants.js';
 import { listObjects, watchesHistory } from './watched.js';
 
 const SET_UP = 'Run `midwatch snowflake setup` again.';
-const MAX_LISTED = 10;
 
 export async function* checkSnowflake({ config, env }: Deployment): CheckResults {
   const isUsed = config.snowflake || config.pipelines.some(({ warehouse }) => isOnSnowflake(warehouse));
@@ -59,11 +59,6 @@ export async function* checkSnowflake({ config, env }: Deployment): CheckResults
       await session?.close();
     }
   }
-}
-
-function formatList(lines: string[]): string {
-  const more = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
-  return [...lines.slice(0, MAX_LISTED), ...more].map((line) => `\n  ${line}`).join('');
 }
 
 /** Ownership holds every privilege. */

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { modelId } from '../../../agent-image/agent/models.js';
-import { openWarehouse } from '../../../agent-image/stages/check-warehouse.js';
+import { findWarehouse, openWarehouse } from '../../../agent-image/stages/check-warehouse.js';
 import { loadConfig } from '../../../orchestrator/config/config.js';
 import { checkAnthropic } from '../../../orchestrator/doctor/checks/anthropic.js';
 import { type NamedCheckResult, runDoctor } from '../../../orchestrator/doctor/doctor.js';
@@ -25,7 +25,11 @@ function writeConfig({ pipelines = [] as object[], workflow = {}, settings = {} 
 
 /** One check's findings, as lines. */
 async function doctor(dir: string, env: NodeJS.ProcessEnv, sendTest = false) {
-  const results = await runDoctor(dir, { env, modelId, openWarehouse, sendTest }, WAREHOUSE_CHECKS);
+  const results = await runDoctor(
+    dir,
+    { env, modelId, findWarehouse, openWarehouse, sendTest },
+    WAREHOUSE_CHECKS,
+  );
   for (const { status, next_step } of results) if (status === 'fail') expect(next_step).toBeTruthy();
   return (name: string) =>
     results.flatMap((one) => (one.check === name ? [`${one.status} ${one.message}`] : [])).join('\n');
@@ -45,6 +49,7 @@ test('a healthy deployment passes, spends no tokens, and sends only when asked',
   const quiet = await midwatch(['doctor', '--json'], { cwd: dir, env });
   const { checks } = quiet.json<{ checks: NamedCheckResult[] }>();
   expect(checks.filter(({ status }) => status !== 'ok')).toMatchObject([
+    { check: 'postgres', status: 'skip' },
     { check: 'snowflake', status: 'skip' },
     { check: 'datahub', status: 'skip' },
     { check: 'github', status: 'skip' },
