@@ -17,7 +17,7 @@ inputs:
   data:
     description: auto (the default) checks only the code when there is no warehouse. true fails without a warehouse, and false never opens one.
   warehouse:
-    description: Production's DuckDB file, or snowflake:DATABASE.SCHEMA. By default, the dbt profile's.
+    description: Production's DuckDB file, postgres://USER@HOST/DATABASE or snowflake:DATABASE.SCHEMA. By default, the dbt profile's.
   profiles-dir:
     description: The folder of dbt's profiles.yml.
   target:
@@ -37,6 +37,8 @@ inputs:
     default: ${{ github.token }}
   comment-author:
     description: The login that an App's token comments as, such as my-app[bot].
+  postgres-url:
+    description: The login of midwatch's PostgreSQL role, as postgres://USER:PASSWORD@HOST/DATABASE. By default, the dbt profile's.
   snowflake-key:
     description: The private key of midwatch's Snowflake user.
   slack-token:
@@ -116,6 +118,7 @@ runs:
         MIDWATCH_INPUT_OWNERS_FILE: ${{ inputs.owners-file }}
         MIDWATCH_INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}
         MIDWATCH_INPUT_COMMENT_AUTHOR: ${{ inputs.comment-author }}
+        MIDWATCH_INPUT_POSTGRES_URL: ${{ inputs.postgres-url }}
         MIDWATCH_INPUT_SNOWFLAKE_KEY: ${{ inputs.snowflake-key }}
         MIDWATCH_INPUT_SLACK_TOKEN: ${{ inputs.slack-token }}
         MIDWATCH_INPUT_SLACK_CHANNEL: ${{ inputs.slack-channel }}

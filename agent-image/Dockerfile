@@ -30,7 +30,7 @@ ENTRYPOINT ["node", "/app/dist/cli/main.js"]
 
 FROM runtime AS dbt
 # A dbt project's SQL runs on these, so give production's versions.
-ARG DBT_PACKAGES="dbt-core==1.11.16 dbt-duckdb==1.11.1 duckdb==1.5.6 dbt-snowflake~=1.11.0"
+ARG DBT_PACKAGES="dbt-core==1.11.16 dbt-duckdb==1.11.1 duckdb==1.5.6 dbt-snowflake~=1.11.0 dbt-postgres~=1.11.0"
 # A pod's root is read-only: without bytecode in the image, dbt would be compiled at every start.
 RUN apt-get update \
   && apt-get install -y --no-install-recommends python3-venv \
@@ -39,7 +39,21 @@ RUN apt-get update \
   && /opt/dbt/bin/pip install --no-cache-dir --compile ${DBT_PACKAGES}
 ENV PATH=/opt/dbt/bin:${PATH} DO_NOT_TRACK=1 SNOWFLAKE_DISABLE_PLATFORM_DETECTION=true
 
-FROM dbt AS agent
+FROM dbt AS postgres
+# A PostgreSQL pipeline's sandbox runs on this server, so give production's major version and its locales.
+ARG POSTGRES_MAJOR=15
+ARG LOCALES="en_US.UTF-8"
+# Each run creates its own cluster. Debian has one major version, and PostgreSQL's own repository has the others.
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends locales postgresql-common \
+  && echo 'create_main_cluster = false' >>/etc/postgresql-common/createcluster.conf \
+  && (apt-get install --simulate "postgresql-${POSTGRES_MAJOR}" >/dev/null 2>&1 \
+    || /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y) \
+  && apt-get install -y --no-install-recommends "postgresql-${POSTGRES_MAJOR}" \
+  && for name in ${LOCALES}; do localedef -i "${name%.*}" -f "${name#*.}" "$name" || exit; done \
+  && rm -rf /var/lib/apt/lists/* /etc/ssl/private/ssl-cert-snakeoil.key
+
+FROM postgres AS agent
 COPY --from=build /out ./
 USER 1000:1000
 # The only argument is the stage: checkout, repair or publish.

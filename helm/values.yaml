@@ -12,7 +12,7 @@ images:
 secrets:
   dispatcher: midwatch-dispatcher # MIDWATCH_TOKEN; MIDWATCH_SNOWFLAKE_DISPATCHER_KEY; GITHUB_COMMENT_TOKEN; GITHUB_WEBHOOK_SECRET; Slack, SMTP and dbt Cloud
   checkout: '' # GITHUB_READ_TOKEN, or a read-only App. The dispatcher gets it too, to read pull requests
-  repair: '' # MIDWATCH_SNOWFLAKE_KEY; DATAHUB_GMS_TOKEN; ANTHROPIC_WORKSPACE_ID; ANTHROPIC_API_KEY, without which only triage and playbooks run
+  repair: '' # MIDWATCH_POSTGRES_URL; MIDWATCH_SNOWFLAKE_KEY; DATAHUB_GMS_TOKEN; ANTHROPIC_WORKSPACE_ID; ANTHROPIC_API_KEY, without which only triage and playbooks run
   publish: '' # GITHUB_TOKEN, or an App
 
 # midwatch.json, without "version" and "kubernetes". It needs at least one pipeline.
@@ -74,6 +74,7 @@ networkPolicy:
   dispatcherFrom:
     - namespaceSelector: {}
   # Where a Job may connect, besides DNS and the dispatcher. By default, HTTPS to public addresses.
+  # A PostgreSQL warehouse needs its address and port here.
   jobEgress:
     - ports: [{ port: 443 }]
       to:

@@ -43,6 +43,7 @@ export const inputsSchema = z.object({
   'owners-file': z.string().default('.github/midwatch-owners.json'),
   'github-token': z.string('is empty. Leave it out to use the token of the workflow'),
   'comment-author': z.string().default('github-actions[bot]'),
+  'postgres-url': text,
   'snowflake-key': text,
   'slack-token': text,
   'slack-channel': text,
@@ -60,6 +61,7 @@ export function inputVariable(input: string): string {
 
 /** Sets the variables from which the check reads these credentials. */
 export function exportCredentials(inputs: Inputs): void {
+  if (inputs['postgres-url']) process.env.MIDWATCH_POSTGRES_URL = inputs['postgres-url'];
   if (inputs['snowflake-key']) process.env.MIDWATCH_SNOWFLAKE_KEY = inputs['snowflake-key'];
   if (inputs['datahub-token']) process.env.DATAHUB_GMS_TOKEN = inputs['datahub-token'];
 }

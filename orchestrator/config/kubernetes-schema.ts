@@ -24,8 +24,9 @@ const tolerationSchema = z.strictObject({
   tolerationSeconds: z.int().optional().describe('How long the pod may stay on a node with the taint.'),
 });
 
-/** Where a pipeline's Secret and volume appear in the `repair` container. */
+/** Where a pipeline's Secrets and volume appear in the `repair` container. */
 export const PROFILES_MOUNT = '/profiles';
+export const TLS_MOUNT = '/tls';
 export const WAREHOUSE_MOUNT = '/warehouse';
 
 export const pipelineKubernetesSchema = z.strictObject({
@@ -45,6 +46,11 @@ export const pipelineKubernetesSchema = z.strictObject({
   profiles_secret: name
     .optional()
     .describe('A Secret with a profiles.yml key, for a profile that is not in git.'),
+  tls_secret: name
+    .optional()
+    .describe(
+      `A Secret with the warehouse's CA file, or a client certificate. The repair stage mounts it at ${TLS_MOUNT}.`,
+    ),
   warehouse_claim: name
     .optional()
     .describe(`A PersistentVolumeClaim that the repair stage mounts read-only at ${WAREHOUSE_MOUNT}.`),

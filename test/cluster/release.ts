@@ -16,7 +16,7 @@ const TOKEN = 'a-token-for-the-tests';
 
 export interface Plan {
   /** By default, the SQL folder with a renamed column, which a playbook fixes. */
-  example?: Pick<Example, 'warehouse'> & { git: (...args: string[]) => unknown };
+  example?: Partial<Pick<Example, 'warehouse'>> & { git: (...args: string[]) => unknown };
   /** Without it there is no model key. */
   script?: Script;
   /** More keys for the pipeline `bikes-*`, and for its "kubernetes". */
@@ -92,7 +92,7 @@ async function install(gitea: Gitea, readToken: string, plan: Plan) {
     await namespace.kubectl('rollout', 'status', 'deployment/midwatch', '--timeout=120s');
   }
   await namespace.provision('midwatch');
-  await Promise.all([upgrade(plan.values), loadWarehouse(namespace, example.warehouse)]);
+  await Promise.all([upgrade(plan.values), example.warehouse && loadWarehouse(namespace, example.warehouse)]);
 
   async function pulls(): Promise<string[]> {
     const path = `/repos/${github.owner}/${github.repo}/pulls?state=all`;

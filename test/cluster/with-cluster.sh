@@ -26,8 +26,8 @@ build_images() {
   step "Building what the images share"
   build runtime
   # Each build keeps one core busy, so these go together.
-  step "Building the dispatcher's image, and installing dbt"
-  build dbt &
+  step "Building the dispatcher's image, and installing dbt and PostgreSQL"
+  build postgres &
   local installing=$!
   build dispatcher
   wait "$installing"

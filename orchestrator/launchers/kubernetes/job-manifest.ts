@@ -10,6 +10,7 @@ import {
   type KubernetesSettings,
   type PipelineKubernetes,
   PROFILES_MOUNT,
+  TLS_MOUNT,
   WAREHOUSE_MOUNT,
 } from '../../config/kubernetes-schema.js';
 import type { JobTokens } from '../../store/job-tokens.js';
@@ -62,14 +63,16 @@ export function jobManifest(plan: JobPlan, now: number): V1Job {
       'midwatch/workflow': spec.workflow,
     },
   };
-  const { profiles_secret, warehouse_claim } = pipeline;
+  const { profiles_secret, tls_secret, warehouse_claim } = pipeline;
   const scratch = (name: string): V1Volume => ({ name, emptyDir: { sizeLimit: settings.scratch_size } });
   const volumes = ['work', 'tmp-checkout', 'tmp-repair', 'tmp-publish'].map(scratch);
   const data: V1VolumeMount[] = [];
-  if (profiles_secret) {
-    volumes.push({ name: 'profiles', secret: { secretName: profiles_secret } });
-    data.push({ name: 'profiles', mountPath: PROFILES_MOUNT, readOnly: true });
-  }
+  const mountSecret = (name: string, secretName: string, mountPath: string) => {
+    volumes.push({ name, secret: { secretName } });
+    data.push({ name, mountPath, readOnly: true });
+  };
+  if (profiles_secret) mountSecret('profiles', profiles_secret, PROFILES_MOUNT);
+  if (tls_secret) mountSecret('tls', tls_secret, TLS_MOUNT);
   if (warehouse_claim) {
     const claim = { claimName: warehouse_claim, readOnly: true };
     volumes.push({ name: 'warehouse', persistentVolumeClaim: claim });
