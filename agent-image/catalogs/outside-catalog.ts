@@ -49,6 +49,8 @@ export interface OutsideReader {
   queries: ObservedQuery[];
   /** `queries` is everything that it runs, so it is not broken if they all succeed. */
   isWhollyKnown?: boolean;
+  /** A sentence that is shown after its impact, whatever that is. */
+  note?: string;
 }
 
 export interface OutsideTableRead {

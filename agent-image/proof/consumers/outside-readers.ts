@@ -89,7 +89,9 @@ export async function assessOutsideReaders(
       isCleared ? downgradeBreak(measured, tables, assessment) : assessment,
       ...replayed.flatMap((replay) => assessReplay(replay, 'observed') ?? []),
     ];
-    return { ...(worstAssessment(all) ?? assessment), node: asExposure(reader), owners: reader.owners };
+    const worst = worstAssessment(all) ?? assessment;
+    const reason = [worst.reason, reader.note].filter(Boolean).join(' ');
+    return { ...worst, reason, node: asExposure(reader), owners: reader.owners };
   });
   return { assessed, labels, gaps: assessGaps(measured, affected, gaps) };
 }

@@ -134,8 +134,8 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('outside readers on PostgreSQL',
     const newly = await checkEdit(refill, rebuild('id, total, note'));
     expect(newly.said).toContain("now drops the view bi.big by CASCADE. Today's builds do not");
     const always = await checkEdit(rebuild('id, total, note'), rebuild('id, note'));
-    expect(always.said).not.toContain('CASCADE');
+    expect(always.said).not.toContain('now drops');
     expect(always.consumers).toMatchObject([{ name: 'bi.big', kind: 'view', impact: 'broken' }]);
-    expect(always.unchecked.join()).toContain('Whether anything creates bi.big again');
+    expect(always.consumers?.[0]?.reason).toMatch(/A build of .*orders drops it by CASCADE\.$/);
   });
 });

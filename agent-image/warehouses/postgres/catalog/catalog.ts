@@ -11,7 +11,6 @@ import {
 } from '../../../catalogs/outside-catalog.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { definesFunction } from '../../../proof/coverage/change.js';
-import { formatNames } from '../../../proof/rollback-steps.js';
 import { findTable, type Table, type Warehouse } from '../../../sandbox/warehouse.js';
 import { type Relation, shortName } from '../../../sql/names.js';
 import { traceColumns } from '../../../sql/trace.js';
@@ -21,7 +20,6 @@ import { type Dependency, findRelations } from './dependents.js';
 import { formatTime, listReads, type ParsedStatement, parseStatements } from './recorded-statements.js';
 import type { Usage } from './usage.js';
 
-const MAX_NAMED = 5;
 const isView = ({ kind }: Dependency) => kind.endsWith('view');
 
 export function postgresCatalog(usage: Usage, warehouse: Warehouse): OutsideCatalog {
@@ -114,14 +112,10 @@ class ReaderSearch {
   }
 
   private noteCascades(): void {
-    const dropped = findCascades(this.usage.inventory, this.project).filter(({ dropped: view }) =>
-      this.views.has(localName(view)),
-    );
-    const list = (names: string[]) => formatNames([...new Set(names)], MAX_NAMED);
-    if (dropped.length > 0)
-      this.unknown.push(
-        `Whether anything creates ${list(dropped.map((each) => shortName(each.dropped)))} again: building ${list(dropped.map(({ node }) => node.name))} drops ${new Set(dropped.map((each) => localName(each.dropped))).size > 1 ? 'them' : 'it'} by CASCADE.`,
-      );
+    for (const { node, dropped } of findCascades(this.usage.inventory, this.project)) {
+      const reader = this.views.get(localName(dropped))?.reader;
+      if (reader) reader.note ??= `A build of ${node.name} drops it by CASCADE.`;
+    }
   }
 
   private async addUsers(): Promise<void> {
