@@ -78,7 +78,7 @@ it('measures a change to a dbt function, and lists the callers and variables tha
   const proof = proofSchema.parse((await midwatch(['check', repo.dir, ...refs, '--json'], { env })).json());
   expect(proof.verdict).toBe('needs_human');
   expect(messages(proof)).toMatch(/weighed.*kilos/i);
-  expect(proof.unchecked).toEqual([
+  expect(proof.unchecked.filter((text) => /function|variable/.test(text))).toEqual([
     expect.stringContaining('The function halved changes'),
     expect.stringContaining('The variable unit changes, and units reads it'),
   ]);

@@ -32,6 +32,11 @@ export class SchemaLayer {
     return [...(this.parent?.stack ?? []), this];
   }
 
+  /** What this layer and those below it have written. */
+  get allWritten(): Relation[] {
+    return this.stack.flatMap(({ written }) => [...written.values()]);
+  }
+
   findWriter(relation: Relation): SchemaLayer | undefined {
     return this.stack.findLast(({ written }) => written.has(ansiName(relation)));
   }

@@ -16,12 +16,11 @@ import {
   type Warehouse,
 } from '../../sandbox/warehouse.js';
 import { ansiName, type Relation, sameRelation, shortName } from '../../sql/names.js';
-import { splice } from '../../sql/tokens.js';
 import { Copies } from './copies.js';
 import { snowflakeDialect } from './dialect.js';
 import type { StoredTable } from './inventory.js';
 import { SandboxSchemas, SchemaLayer } from './layers.js';
-import { listingQuery, LISTINGS, matchesShow } from './listings.js';
+import { redirectShow } from './listings.js';
 import type { FunctionPlan } from './sql/function-definition.js';
 import { planStatement, type RunnablePlan, type StatementPlan } from './sql/plan.js';
 import {
@@ -31,7 +30,6 @@ import {
   resolveRelation,
   schemaAfterUse,
 } from './sql/references.js';
-import type { ShowPlan } from './sql/show.js';
 import { splitScript, unwrapBlock } from './sql/statements.js';
 
 const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__(.+))?$/;
@@ -245,9 +243,10 @@ export class SnowflakeWarehouse implements Warehouse {
     if (plan.does === 'function') await this.define(plan, namespace, false);
     if (plan.does === 'nothing' || plan.does === 'use' || plan.does === 'function') return SKIPPED;
     if (plan.does === 'create' && (await this.isAlreadyDefined(plan, namespace))) return SKIPPED;
-    return plan.does === 'show'
-      ? this.redirectShow(plan, namespace)
-      : this.redirect(plan, namespace, seesCopies);
+    if (plan.does !== 'show') return this.redirect(plan, namespace, seesCopies);
+    const { top: layer, copies, schemas } = this;
+    const listTables = (listed: Namespace) => this.listTables(layer, [listed]);
+    return redirectShow(plan, namespace, { layer, copies, schemas, listTables });
   }
 
   /** A folder's file of table definitions would otherwise clone every table, to change none. */
@@ -265,37 +264,11 @@ export class SnowflakeWarehouse implements Warehouse {
     await this.copies.functions.define(this.top, relation, plan, mayWait);
   }
 
-  /** Production answers for whatever the build has not written. */
-  private async redirectShow(plan: ShowPlan, namespace: Namespace): Promise<string> {
-    const sendTo = ({ start, end }: NameReference, text: string) => splice(plan.text, [{ start, end, text }]);
-    if (plan.relation) {
-      const relation = resolveRelation(plan.relation.parts, namespace);
-      const found = this.top.findWriter(relation) && (await this.copies.locate(this.top, relation, false));
-      return sendTo(plan.relation, ansiName(found ?? relation));
-    }
-    if (!plan.schema) return plan.text;
-    const { name } = plan.schema;
-    const listed = resolveRelation([...(name?.parts ?? []), ''], namespace);
-    const isListed = ({ database, schema }: Namespace) =>
-      database === listed.database && schema === listed.schema;
-    const written = this.top.stack.flatMap((layer) => [...layer.written.values()]);
-    const differs = written.some((each) => isListed(each) && matchesShow(plan, each.name));
-    // dbt must see a dynamic or an Iceberg table as the plain table that the sandbox has in its place.
-    if (LISTINGS.has(plan.what) && (differs || plan.what === 'objects'))
-      return listingQuery(plan, (await this.listTables(this.top, [listed])).filter(isListed));
-    if (!name) return plan.text;
-    // The sandbox skips CREATE SCHEMA, so a new schema exists only here.
-    const isNew = !(await this.copies.isInProduction(listed));
-    const { database, schema } = isNew ? await this.schemas.resolve(this.top, listed) : listed;
-    return sendTo(name, exactName(database, schema));
-  }
-
   /** A folder's tasks run in their own schemas, and only the calls of the folder's own functions are written in full. */
   private async noteFunctionElsewhere(error: string): Promise<void> {
     const name = UNKNOWN_FUNCTION.exec(error)?.[1];
     if (!name) return;
-    const written = this.top.stack.flatMap((layer) => [...layer.written.values()]);
-    for (const namespace of [...this.namespaces.values(), ...written]) {
+    for (const namespace of [...this.namespaces.values(), ...this.top.allWritten]) {
       const [found] = await this.copies.functions.findInProduction({ ...namespace, name });
       if (found) this.elsewhere.set(name, found);
     }
