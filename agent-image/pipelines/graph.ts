@@ -155,6 +155,11 @@ export function keepsHistory({ materialization }: Node): boolean {
   return materialization === 'incremental' || materialization === 'snapshot';
 }
 
+/** An ordinary dbt run refreshes it with the query that it was created with, whatever the model says now. */
+export function keepsQuery({ materialization }: Node): boolean {
+  return materialization === 'materialized_view';
+}
+
 export class Graph {
   /** Each node comes after its parents. Those on or after a cycle come last. */
   readonly nodes: Node[];

@@ -49,7 +49,7 @@ export function withSqlFrom(graph: Graph, other: Graph, takes: (node: Node) => b
   );
 }
 
-const STORED_QUERY = /^((dynamic_)?table|view|incremental)$/;
+const STORED_QUERY = /^((dynamic_)?table|(materialized_)?view|incremental)$/;
 const compiled = new WeakMap<Build, Promise<Graph>>();
 
 /**

@@ -1,7 +1,8 @@
 import type { RollbackStep } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
-import { keepsHistory, type Node } from '../pipelines/graph.js';
+import { keepsHistory, keepsQuery, type Node } from '../pipelines/graph.js';
 import { loadTables } from '../sandbox/table-set.js';
+import { shortName } from '../sql/names.js';
 import type { Rewrite, Rollback, RollbackContext } from '../workspace.js';
 import { type Effect, listUnchecked, type MeasuredChange } from './evidence.js';
 import type { Policy } from './policy.js';
@@ -18,8 +19,11 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
   const { rollback, job } = workspace;
   if (!rollback) return [];
   const removed = before.nodes.filter(({ id, kind }) => kind === 'model' && !after.get(id));
+  const outside = outsideSteps(measured);
   if (!isRepair && removed.length === 0 && !effects.some(altersTable))
-    return [{ text: listUnchecked(measured.facts).length > 0 ? NONE_FOUND : NOTHING_ALTERED }];
+    return outside.length > 0
+      ? outside
+      : [{ text: listUnchecked(measured.facts).length > 0 ? NONE_FOUND : NOTHING_ALTERED }];
 
   const production = await loadTables(workspace.warehouse, 'production');
   const rewrites = effects.flatMap(({ node }): Rewrite[] => {
@@ -41,14 +45,30 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
   const restoring =
     rewrites.length > 0
       ? withPurpose('restore', await rollback.restoreSteps(context, rewrites))
-      : [{ text: 'The change rewrites no stored table, so there is no data to restore.' }];
+      : outside.length > 0
+        ? []
+        : [{ text: 'The change rewrites no stored table, so there is no data to restore.' }];
   return [
+    ...outside,
     ...restoring,
     ...withPurpose('recompute', [
       ...historySteps(measured, rollback, stale),
       ...recomputeSteps(measured, rollback, context, stale),
     ]),
     ...costSteps(measured, rewrites, stale),
+  ];
+}
+
+/** Others may write to such a table too, and a restore would lose their rows. */
+function outsideSteps({ facts }: MeasuredChange): RollbackStep[] {
+  const names = formatNames(facts.flatMap(({ outside }) => (outside ? shortName(outside) : [])));
+  if (!names) return [];
+  return [
+    {
+      text: `Before merging, back up ${names}, which the change alters outside its models.`,
+      purpose: 'prepare',
+    },
+    { text: `No step here undoes what the change does to ${names}: use your backup.`, purpose: 'restore' },
   ];
 }
 
@@ -72,9 +92,12 @@ function recomputeSteps(
   return [{ text, command: formatDbtCommand(['build', '--select', ...names], workspace.job.spec) }];
 }
 
-/** A run replaces a plain table, but only appends to incremental models and snapshots. */
+/** A run replaces a plain table, but only appends to incremental models and snapshots, and keeps a materialized view's query. */
 function historySteps({ history, after }: MeasuredChange, { restores }: Rollback, stale: Node[]) {
-  const growing = stale.filter(keepsHistory);
+  const growing = stale.filter(
+    (node) =>
+      keepsHistory(node) || (keepsQuery(node) && after.graph.get(node.id)?.fingerprint !== node.fingerprint),
+  );
   const losses = [...history]
     .filter(([, rows]) => rows > 0)
     .map(([id, rows]) => `${count(rows, 'row')} of ${after.graph.get(id)?.name ?? id}`);

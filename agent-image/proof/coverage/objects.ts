@@ -88,8 +88,11 @@ export async function objectFacts(change: Change): Promise<ObjectReport> {
     const fact = isExplained ? undefined : await compareRows(change, builds, object);
     if (fact) found.set(object, fact);
   }
+  const facts = [...found].map(([object, fact]) =>
+    isRelation(object) && !project.owns(object) ? { ...fact, outside: object } : fact,
+  );
   return {
-    facts: [...found.values(), ...cascades.facts],
+    facts: [...facts, ...cascades.facts],
     reported: new Set([...found.keys()].map(({ name, schema }) => (name || schema).toLowerCase())),
     isListed: (kind) => !after.unlisted.includes(kind),
     isSkipped: (name) => after.skippedFunctions?.some((each) => sameName(each, name)) ?? false,

@@ -1,6 +1,6 @@
 // Decides whether an incremental table will hold what it should, from counts alone.
 import { count, number } from '../../../lib/util/text.js';
-import type { Node } from '../../pipelines/graph.js';
+import { keepsQuery, type Node } from '../../pipelines/graph.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
 
 /** How a table differs from its own query run from scratch. */
@@ -53,8 +53,9 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
   const { name } = node;
   const facts: Fact[] = [];
   const foundOn = 'full_rebuild';
+  const run = keepsQuery(node) ? 'an ordinary refresh' : 'an incremental run';
   const add = (rows: number, what: string, column?: string) => {
-    const message = `After an incremental run, ${what}.`;
+    const message = `After ${run}, ${what}.`;
     if (rows > 0) facts.push({ condition: 'needs_backfill', node, column, rows, message, foundOn });
   };
   const excused = mustBeComplete ? undefined : before;
@@ -63,9 +64,9 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
   const note = (message: string, column: string) =>
     facts.push({ condition: 'needs_backfill', node, column, message, foundOn, isSchemaOnly: true });
   for (const column of now.absentColumns.filter(isNew('absentColumns')))
-    note(`${name} never gets the new column ${column}: an incremental run does not add it.`, column);
+    note(`${name} never gets the new column ${column}: ${run} does not add it.`, column);
   for (const column of now.retypedColumns.filter(isNew('retypedColumns')))
-    note(`${name}.${column} keeps its old type: an incremental run does not change it.`, column);
+    note(`${name}.${column} keeps its old type: ${run} does not change it.`, column);
   for (const { column, rows } of now.columns) {
     const staleBefore = excused?.columns.find((other) => other.column === column)?.rows ?? 0;
     if ((before || mustBeComplete || canAlter(column)) && rows > staleBefore)

@@ -1,7 +1,7 @@
 // Measures the table that production will hold after its next ordinary run.
 import { count, number } from '../../../lib/util/text.js';
 import { type Reach, ROWS } from '../../lineage/lineage.js';
-import { keepsHistory, type Node } from '../../pipelines/graph.js';
+import { keepsHistory, keepsQuery, type Node } from '../../pipelines/graph.js';
 import { replaceTables } from '../../pipelines/inline.js';
 import { type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameRelation } from '../../sql/names.js';
@@ -27,7 +27,7 @@ export interface IncrementalResult {
   isLoadEdited: boolean;
 }
 
-/** `undefined` for a model that is rebuilt whole, as it was before. */
+/** `undefined` for a model that is rebuilt whole, as it was before. A materialized view is not: it keeps its query. */
 export async function measureIncremental(
   workspace: Workspace,
   context: ProofContext,
@@ -38,12 +38,13 @@ export async function measureIncremental(
   const { baseline, candidate } = context;
   const old = baseline.lineage.graph.get(node.id);
   const isRepair = candidate.fixed.length > 0;
-  if (node.materialization !== 'incremental') {
+  const isRefreshed = keepsQuery(node) && old !== undefined && keepsQuery(old);
+  if (node.materialization !== 'incremental' && !isRefreshed) {
     const facts = await notIncrementalFacts(context, old, node);
     return facts.length > 0 ? { facts, history: 0, isLoadEdited: true } : undefined;
   }
   const isEdited = old?.fingerprint !== node.fingerprint;
-  const isLoadEdited = isEdited && changesLoad(context, old, node, origins);
+  const isLoadEdited = isEdited && !isRefreshed && changesLoad(context, old, node, origins);
   const table = candidate.find(node.relation);
   const volatile = (table?.columns ?? []).flatMap(({ name }) =>
     findColumnNature(candidate, node, name).readsClock ? name : [],
@@ -82,7 +83,7 @@ export async function measureIncremental(
     const message = `After an incremental run, ${node.name} has every row of a full rebuild and every key that production has. A second run changes nothing.`;
     facts.push({ condition: 'confirmed_repair', node, message });
   }
-  return { facts, history: now.surplus, isLoadEdited };
+  return { facts, history: isRefreshed ? 0 : now.surplus, isLoadEdited };
 }
 
 /** The further runs load rows in order. A filter on other columns can pass them, and miss the rows that are not. */

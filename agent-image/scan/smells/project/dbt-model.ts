@@ -44,7 +44,9 @@ function parseText({ file, text, relation, relations, grammar }: ModelFile): Mod
   for (const table of findTables(parsed.query)) table.alias ??= resolve(table)?.location.table || undefined;
   const config = tags.find((tag) => calleeName(tag) === 'config');
   const { start, end } = config ?? { start: parsed.query.start, end: parsed.query.start };
-  const isWhole = ['table', 'view', 'ephemeral', 'dynamic_table'].includes(relation.materialized);
+  const isWhole = ['table', 'view', 'ephemeral', 'dynamic_table', 'materialized_view'].includes(
+    relation.materialized,
+  );
   return { ...parsed, relation, file, text, head: { start, end }, isWhole, resolve };
 }
 

@@ -1,7 +1,7 @@
 import type { ScannedProject } from '../project/project.js';
 import type { SmellRule } from '../rule.js';
 
-const STORED = ['table', 'incremental', 'dynamic_table'];
+const STORED = ['table', 'incremental', 'dynamic_table', 'materialized_view'];
 /** By convention these exist only for other models to read. */
 const INTERNAL = /^(stg|int|base|tmp)_/;
 
