@@ -144,7 +144,10 @@ function notBuilt(limit: string): Proof {
 
 function compareSteps(before: Build, { graph, results }: Build): Proof['steps'] {
   return graph.nodes.flatMap(({ id, name, kind }) => {
-    const [was, now] = [before.results.get(id)?.status ?? null, results.get(id)?.status ?? null];
+    // What the sandbox cannot run has not failed.
+    const [was = null, now = null] = [before.results.get(id), results.get(id)].map((result) =>
+      result?.limit ? 'skipped' : result?.status,
+    );
     return (kind === 'model' || kind === 'test') && (was || now)
       ? [{ name, kind, before: was, after: now }]
       : [];

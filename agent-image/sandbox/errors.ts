@@ -24,6 +24,8 @@ export interface ErrorPatterns {
   missingField?: RegExp[];
   ambiguousColumn: RegExp[];
   ungroupedColumn: RegExp[];
+  /** The column of a NOT NULL constraint that a row broke. */
+  nullColumn?: RegExp[];
   line: RegExp;
   /** Differs between two errors at different places in one statement. */
   position: (message: string) => string | undefined;
@@ -112,6 +114,10 @@ export class ParsedError {
 
   get ungroupedColumn(): string | undefined {
     return this.findName(this.patterns.ungroupedColumn);
+  }
+
+  get nullColumn(): string | undefined {
+    return this.findName(this.patterns.nullColumn ?? []);
   }
 
   private findName(patterns: RegExp[]): string | undefined {

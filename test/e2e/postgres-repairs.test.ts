@@ -34,7 +34,7 @@ const FOLDER = {
   'staged.sql': table(
     'staged',
     `select id, cents as price, cast(sent_on as date) as sent_on, grams::integer as grams, pieces::integer as pieces,
-  payload ->> 'depot_code' as depot, payload, place, size, code, label, stops, wait, "user", _loaded_at
+  payload ->> 'depot_code' as depot, (payload ->> 'floor')::integer as floor, payload, place, size, code, label, stops, wait, "user", _loaded_at
 from raw.parcels`,
   ),
   'takings.sql': table(
@@ -123,10 +123,27 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('on PostgreSQL', () => {
       'insert into raw.parcels (id, cents, payload) select id, cents + 1, payload from raw.parcels where id = 7',
       'more than one row for 1 value of `id`',
     ],
+    [
+      `update raw.parcels set payload = '{"depot_code": "D1", "floor": "top"}' where id = 7`,
+      '`raw.parcels.payload` has a field that staged cannot convert, in 1 of 60 rows',
+    ],
     ['update raw.parcels set payload = null where id = 7', 'is NULL in 1 of 60 rows'],
   ])('finds the rows at fault after `%s`', async (change, cause) => {
     const { report } = await repairFolder(change);
     expect(report.outcome).toBe('escalate');
     expect(report.root_cause).toContain(cause);
+  });
+
+  it('finds the rows that break a NOT NULL constraint', async () => {
+    const production = await newProduction([PARCELS, 'update raw.parcels set cents = null where id = 7']);
+    const { dir } = tempRepo({
+      'dbt_project.yml': 'name: post\nprofile: post',
+      'profiles.yml': production.profile('post'),
+      'models/sources.yml': 'sources: [{ name: raw, tables: [{ name: parcels }] }]',
+      'models/prices.sql': `{{ config(materialized='table', post_hook='alter table {{ this }} alter cents set not null') }}
+        select id, cents from {{ source('raw', 'parcels') }}`,
+    });
+    const result = await midwatch(['fix', dir, '--json'], { env: { MIDWATCH_DBT: postgresDbt() } });
+    expect(result.json<Report>().root_cause).toContain('`raw.parcels.cents` is NULL in 1 of 60 rows');
   });
 });

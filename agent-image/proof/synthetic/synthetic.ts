@@ -2,7 +2,7 @@
 import type { Synthetic } from '../../../lib/contracts/proof.js';
 import { withoutLiterals } from '../../../lib/row-values.js';
 import { clip } from '../../../lib/util/text.js';
-import type { Node } from '../../pipelines/graph.js';
+import { keepsQuery, type Node } from '../../pipelines/graph.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 
 import type { ProofContext } from '../context.js';
@@ -40,6 +40,9 @@ export async function trySyntheticRows(
   const beyondBudget = new Set<string>();
   for (const effect of effects) {
     const { node } = effect;
+    // Its new query differs on today's rows already, although a refresh does not show that.
+    if (keepsQuery(node) && measured.facts.some((fact) => fact.node === node && fact.foundOn && fact.rows))
+      continue;
     const { subjects, unsupported } = isRepair
       ? findRepairSubjects(context, measured.before, effect)
       : findSubjects(context, effect);

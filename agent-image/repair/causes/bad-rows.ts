@@ -18,7 +18,7 @@ export const findBadRows: RowsCheck = async (context) => {
   const { fault, error, workspace } = context;
   const { warehouse } = workspace;
   const failing = (await countFailingRows(context)) ?? 0;
-  if (failing === 0 && !error.is('bad_value')) return undefined;
+  if (failing === 0 && !error.is('bad_value') && !error.nullColumn) return undefined;
   const counted: Counted[] = [];
   for (const suspect of await listSuspects(context, await findLoadedColumns(context))) {
     const counting = `select ${countWhere(suspect.where)}, count(*) from ${warehouse.sqlName('sandbox', suspect.input.table)}`;

@@ -23,6 +23,8 @@ interface BadValues extends ColumnRead {
   /** Sentences on who owns those rows and when they were loaded. */
   describeOrigin: () => Promise<string>;
   rows: number;
+  /** The text is a field inside the column, so no patch to the column itself can mend it. */
+  isField: boolean;
   /** How many of them are not placeholders. */
   unexplained: number;
   /** The format that the conversion expects, as it is written, if it has one. */
@@ -49,15 +51,17 @@ export const findBadValues = oncePerContext(async (context): Promise<BadValues |
     for (const pieces of parts.flatMap((part) => findConversions(part.pieces))) {
       const [ref, ...others] = pieces.filter((piece) => typeof piece === 'object');
       const input = context.inputTables(reader).find(({ node }) => node.id === ref?.table);
-      const column = input?.table.columns.find(
-        ({ name, type }) => name.toLowerCase() === ref?.column && dialect.parseType(type).kind === 'text',
-      )?.name;
+      const { name: column, type = '' } =
+        input?.table.columns.find(({ name }) => name.toLowerCase() === ref?.column) ?? {};
       if (!input || !column || others.some((other) => other.column !== ref?.column)) continue;
+      const isField = dialect.parseType(type).kind !== 'text';
+      if (isField && !pieces.some((piece) => piece === '->>' || piece === '#>>')) continue;
       const quoted = dialect.quote(column);
       const conversion = pieces.map((piece) => (typeof piece === 'string' ? piece : quoted)).join(' ');
-      const where = dialect.fails(conversion, [quoted]);
+      const where = dialect.fails(conversion, isField ? [] : [quoted]);
       const from = `${warehouse.sqlName('sandbox', input.table)} where ${where}`;
-      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, quoted)}`)} from ${from}`;
+      const isUnexplained = isField ? 'true' : `not ${isPlaceholder(dialect, quoted)}`;
+      const counts = `select count(*), ${countWhere(isUnexplained)} from ${from}`;
       const [rows = 0, unexplained = 0] = (await unlessSqlError(queryCounts(warehouse, counts))) ?? [];
       if (rows === 0) continue;
       const read = { reader: context.build.graph.get(reader.id) ?? reader, input, column };
@@ -70,6 +74,7 @@ export const findBadValues = oncePerContext(async (context): Promise<BadValues |
         where,
         describeOrigin: () => context.describeOrigin(top.input, top.column === column ? where : undefined),
         rows,
+        isField,
         unexplained,
         format: findFormatLiteral(pieces),
       };
@@ -115,7 +120,7 @@ export const findUnconvertedRows: RowsCheck = async (context) => {
   if (rows === all && (await context.findBreakingCommit())) return undefined;
   const cause = {
     title: `${name} has values that cannot be converted`,
-    root_cause: `\`${name}\` has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}.${bad.unexplained > 0 ? ' It is not a placeholder or a date.' : ''}${await bad.describeOrigin()}`,
+    root_cause: `\`${name}\` has ${bad.isField ? 'a field' : 'text'} that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}.${bad.unexplained > 0 && !bad.isField ? ' It is not a placeholder or a date.' : ''}${await bad.describeOrigin()}`,
     ...askOwner(
       top.input,
       'what those values mean, or to resend them. Nulling or dropping them would pass the build but lose real data',

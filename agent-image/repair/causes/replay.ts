@@ -70,10 +70,14 @@ async function passes(context: FailureContext, tables: Node[], rewrite: Rewrite)
   const { warehouse } = context.workspace;
   const sql = await replayFailedSql(context, tables, rewrite);
   if (!sql) return false;
+  // A query has no constraint to break, so its NULLs are counted.
+  const { nullColumn } = context.error;
+  const where = nullColumn ? ` where ${warehouse.dialect.quote(nullColumn)} is null` : '';
   // DISTINCT makes the warehouse compute every column.
-  const counting = `select count(*) from (select distinct ${warehouse.dialect.wholeRow('model')} from (${sql}\n) as model) as computed`;
+  const counting = `select count(*) from (select distinct ${warehouse.dialect.wholeRow('model')} from (${sql}\n) as model${where}) as computed`;
   const result = await unlessSqlError(warehouse.query(counting, { seconds: SECONDS }));
-  return result !== undefined && (context.fault.node?.kind !== 'test' || result.rows[0]?.[0] === '0');
+  const mayHaveRows = context.fault.node?.kind !== 'test' && !nullColumn;
+  return result !== undefined && (mayHaveRows || result.rows[0]?.[0] === '0');
 }
 
 /** How many rows fail the test. Absent for any other fault, and for a test that does not run. */

@@ -10,7 +10,7 @@ export const dateSpelling: Playbook = {
   name: 'date-spelling',
   async attempt(context) {
     const bad = await findBadValues(context);
-    if (!bad || bad.unexplained === 0 || !context.error.is('bad_date')) return [];
+    if (!bad || bad.isField || bad.unexplained === 0 || !context.error.is('bad_date')) return [];
     const { warehouse } = context.workspace;
     const { dialect } = warehouse;
     const { name, column, top, failing, unexplained, reader, format } = bad;

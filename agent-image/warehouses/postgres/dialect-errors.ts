@@ -47,6 +47,10 @@ export const POSTGRES_ERRORS: ErrorPatterns = {
   missingField: [/column "([^"\n]+)" not found in data type/],
   ambiguousColumn: [/(?:column reference|ORDER BY|GROUP BY) "([^"]+)" is ambiguous/],
   ungroupedColumn: [/column "(?:[^"]*\.)?([^"]+)" must appear in the GROUP BY/],
+  nullColumn: [
+    /null value in column "([^"\n]+)".* violates not-null/,
+    /column "([^"\n]+)".* contains null values/,
+  ],
   line: /\bLINE (\d+)/,
   position: (message) => /LINE \d+:.*\n *\^/.exec(message)?.[0].replace(/:.*\n/, ''),
   names: /(?<=['"`]|\b(?:column|function) )[\w.]+/g,

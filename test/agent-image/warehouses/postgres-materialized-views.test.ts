@@ -13,6 +13,7 @@ it.skipIf(!process.env.TEST_POSTGRES_URL)(
   async () => {
     const production = await newProduction([
       `create schema raw; create schema analytics; create table raw.notes as select 1 as id;
+      create table raw.scans as select generate_series(1, 60000) as id;
       create table raw.loans as select n as id, 2 * n as days from generate_series(1, 10) as n`,
       ...['wider', 'broken', 'same'].map((name) => `create materialized view analytics.${name} as ${OPEN}`),
     ]);
@@ -22,10 +23,12 @@ it.skipIf(!process.env.TEST_POSTGRES_URL)(
       'models/wider.sql': model(OPEN),
       'models/broken.sql': model(OPEN),
       'models/same.sql': model(OPEN),
+      'models/large.sql': "{{ config(materialized='table') }} select count(*) from raw.scans",
     });
     vi.stubEnv('MIDWATCH_DBT', postgresDbt());
+    vi.stubEnv('MIDWATCH_POSTGRES_MAX_COPY_MB', '1');
     onTestFinished(() => void vi.unstubAllEnvs());
-    const { said, tables, rollback } = await check(
+    const { said, steps, tables, rollback } = await check(
       { ...repo, warehouse: production.url },
       {
         'models/wider.sql': model(ALL, ", post_hook='delete from raw.notes'"),
@@ -34,10 +37,12 @@ it.skipIf(!process.env.TEST_POSTGRES_URL)(
       },
     );
     expect(said).toContain('After an ordinary refresh, wider is missing 6 rows that a full rebuild has.');
+    expect(said).not.toContain("today's data does not have");
     expect(said).toContain('broken was not compared with a full rebuild: its query fails');
     expect(tables.find(({ name }) => name === 'same')?.later).toBeUndefined();
-    const steps = rollback.map(({ text }) => text).join('\n');
-    expect(steps).toContain('Recomputing alone does not remove what the change wrote to');
-    expect(steps).toContain('Before merging, back up raw.notes');
+    expect(steps.find(({ name }) => name === 'large')?.after).toBe('skipped');
+    const notes = rollback.map(({ text }) => text).join('\n');
+    expect(notes).toContain('Recomputing alone does not remove what the change wrote to');
+    expect(notes).toContain('Before merging, back up raw.notes');
   },
 );
