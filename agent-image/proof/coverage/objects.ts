@@ -110,7 +110,7 @@ function compareCascades({ workspace, before, after }: Change, owns: (relation: 
     if (dropped.has(tableKey(object))) continue;
     dropped.add(tableKey(object));
     const message = `Building ${node.name} now drops the ${kind} ${shortName(object)} by CASCADE. Today's builds do not, and it is no model of the project.`;
-    facts.push({ condition: 'removed_model', node, message });
+    facts.push({ condition: 'removed_model', node, message, outside: object });
   }
   return { dropped, facts };
 }
