@@ -28,6 +28,8 @@ export async function rehearse(
     // The saved definitions name these only when they run.
     for (const view of derived.filter(({ kind }) => kind === 'materialized'))
       await warehouse.prepare(`table ${localName(view)}`);
+    // A table that was not copied says so here. The snapshot turns off the policy that gives the reason.
+    for (const table of scripts.saved) await warehouse.query(`select from ${localName(table)} limit 1`);
     for (const script of scripts.snapshot()) await warehouse.run(script);
     const carrying = await carrySnapshot(warehouse, scripts);
     await resetSandbox(warehouse, await loadTables(warehouse, 'candidate'));
