@@ -1,4 +1,4 @@
-import { describeMovedColumns, findMovedColumns, unionByName } from '../causes/moved-columns.js';
+import { describeMovedColumns, findMovedColumns } from '../causes/moved-columns.js';
 import { isValueChange, inlinedModels, type Playbook } from './playbook.js';
 
 /** The tables of a `select *` union have the same columns in different positions. */
@@ -9,7 +9,7 @@ export const movedColumns: Playbook = {
     if (!moved) return [];
     const edits = new Map<string, string>();
     for (const model of inlinedModels(context, moved.reader))
-      await context.editSql(model, edits, (text) => unionByName(text, context.grammar));
+      await context.editSql(model, edits, moved.matchByName);
     const fix = {
       edits,
       title: `Match the columns of the union in ${moved.reader.name} by name`,
