@@ -24,26 +24,28 @@ export interface ServerSetup {
   notices: string[];
 }
 
-export async function setUpServer(
+interface Wanted {
+  database: string;
+  /** The server's version. */
+  major: number;
+  /** The name of the project's role. */
+  user: string;
+}
+
+/** Creates production's roles and settings, and an empty database with its locale. The drill's server starts this way too. */
+export async function createProjectDatabase(
   server: Server,
   admin: Client,
-  { database, major, user }: { database: string; major: number; user: string },
+  { database, major, user }: Wanted,
   production: Environment,
-): Promise<ServerSetup> {
-  const login = (name: string) => ({ ...server.admin, user: name, password: newPassword() });
-  const [project, loader] = [login(user), login(LOADER)];
+): Promise<{ project: Server['admin']; notices: string[] }> {
+  const project = { ...server.admin, user, password: newPassword() };
   const owner = ansiQuote(user);
   // The others have no rights. They exist for a hook's GRANT or OWNER TO.
-  const others = production.roles
-    .filter((role) => ![user, LOADER, server.admin.user].includes(role))
-    .map(ansiQuote);
-  await admin.query(
-    `revoke all on database ${ADMIN_DATABASE} from public; create role ${owner} login password ${literal(project.password)};
-    create role ${LOADER} login bypassrls in role ${owner} password ${literal(loader.password)};
-    alter role ${LOADER} set session_replication_role = replica; alter role ${LOADER} set track_counts = off;
-    alter role ${LOADER} set check_function_bodies = off; alter role ${LOADER} set lock_timeout = '60s';
-    ${others.map((role) => `create role ${role} role ${owner};`).join('')}`,
-  );
+  const others = production.roles.filter((role) => ![user, LOADER, server.admin.user].includes(role));
+  await admin.query(`revoke all on database ${ADMIN_DATABASE} from public;
+    create role ${owner} login password ${literal(project.password)};
+    ${others.map((role) => `create role ${ansiQuote(role)} role ${owner};`).join('')}`);
   await admin.query('drop database postgres');
   const notices = [
     ...(await applySettings(admin, production)),
@@ -53,6 +55,22 @@ export async function setUpServer(
     notices.unshift(
       `The sandbox runs PostgreSQL ${major}, and production ${production.major}.${major < production.major ? ` Install the server of version ${production.major}, or newer SQL fails here.` : ''}`,
     );
+  return { project, notices };
+}
+
+export async function setUpServer(
+  server: Server,
+  admin: Client,
+  wanted: Wanted,
+  production: Environment,
+): Promise<ServerSetup> {
+  const { database, major, user } = wanted;
+  const { project, notices } = await createProjectDatabase(server, admin, wanted, production);
+  const loader = { ...project, user: LOADER, password: newPassword() };
+  const owner = ansiQuote(user);
+  await admin.query(`create role ${LOADER} login bypassrls in role ${owner} password ${literal(loader.password)};
+    alter role ${LOADER} set session_replication_role = replica; alter role ${LOADER} set track_counts = off;
+    alter role ${LOADER} set check_function_bodies = off; alter role ${LOADER} set lock_timeout = '60s'`);
 
   const client = await connect({ ...server.admin, database });
   try {
@@ -74,7 +92,7 @@ export async function setUpServer(
 }
 
 /** The server's error. Empty on success. */
-function tryQuery(client: Client, sql: string): Promise<string> {
+export function tryQuery(client: Client, sql: string): Promise<string> {
   return client.query(sql).then(
     () => '',
     (error: unknown) => (isServerError(error) ? error.message : Promise.reject(error)),

@@ -5,13 +5,6 @@ import { UsageError } from '../../util/errors.js';
 const DEFAULT_MAX_COPY_MB = 2048;
 const DEFAULT_LOCK_SECONDS = 10;
 
-/** They change what a query returns. */
-export const RESULT_SETTINGS =
-  `search_path timezone datestyle intervalstyle extra_float_digits standard_conforming_strings bytea_output
-  array_nulls transform_null_equals default_text_search_config xmloption lc_monetary lc_numeric lc_time`.split(
-    /\s+/,
-  );
-
 /** They only compute, although PostgreSQL does not mark them as trusted. No other untrusted extension is installed. */
 export const SAFE_EXTENSIONS = [
   'postgis',

@@ -2,10 +2,16 @@
 import { z } from 'zod';
 import { UsageError } from '../../../../lib/util/errors.js';
 import { type Client, queryRecord } from '../../../../lib/warehouses/postgres/connection.js';
-import { RESULT_SETTINGS } from '../../../../lib/warehouses/postgres/settings.js';
 import { IS_USER_SCHEMA } from '../catalog-sql.js';
 
 const OLDEST_MAJOR = 13;
+
+/** They change what a query returns. */
+const RESULT_SETTINGS =
+  `search_path timezone datestyle intervalstyle extra_float_digits standard_conforming_strings bytea_output
+  array_nulls transform_null_equals default_text_search_config xmloption lc_monetary lc_numeric lc_time`.split(
+    /\s+/,
+  );
 
 const environmentSchema = z.object({
   major: z.number(),

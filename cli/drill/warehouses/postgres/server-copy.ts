@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import copyStreams from 'pg-copy-streams';
 import type { DbtAdapter } from '../../../../agent-image/pipelines/dbt/worker.js';
+import { ADMIN_DATABASE } from '../../../../agent-image/warehouses/postgres/set-up-server.js';
 import { catchSqlError } from '../../../../agent-image/sandbox/warehouse.js';
 import { ansiName, ansiQuote, type Relation, sameRelation } from '../../../../agent-image/sql/names.js';
 import { postgresDialect } from '../../../../agent-image/warehouses/postgres/dialect.js';
@@ -18,7 +19,7 @@ import type { Connection, WarehouseCopy } from '../warehouse.js';
 import { copyProduction } from './copy-production.js';
 import { copyRows } from './copy-rows.js';
 import { Dumps } from './dumps.js';
-import { ADMIN_DATABASE, EMPTY_DATABASE, type Environment, setUpServer } from './environment.js';
+import { EMPTY_DATABASE, type Environment, setUpServer } from './environment.js';
 import { withRowIds } from './row-ids.js';
 import { localName, syntax, toRegclass } from './syntax.js';
 import { withClient } from './with-client.js';
@@ -60,7 +61,12 @@ export class ServerCopy implements WarehouseCopy {
     try {
       signal.throwIfAborted();
       const admin = await connect({ ...server.admin, database: ADMIN_DATABASE });
-      const { login, notes } = await setUpServer(server, admin, production.environment);
+      const { login, notes } = await setUpServer(
+        server,
+        admin,
+        production.binaries.major,
+        production.environment,
+      );
       return new ServerCopy(production, server, admin, login, notes, signal);
     } catch (error) {
       await server.stop();
