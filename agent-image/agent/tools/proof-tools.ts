@@ -201,7 +201,7 @@ function describeProofResult({ proof, build, remark }: ProofResult, loads: strin
       `- ${verdict === 'pass' ? 'note' : verdict}: ${message}`,
       ...truncateLines(
         MAX_CONSEQUENCES,
-        consequences.map((each) => `  - so ${each.message}`),
+        consequences.map((each) => `  - As a result: ${each.message}`),
       ),
     ].join('\n'),
   );

@@ -135,7 +135,7 @@ export const findDuplicates: RowsCheck = async (context) => {
     ...askOwner(
       input,
       differing.length > 0
-        ? 'which row is right for each key, or to remove the others. Picking one would pass the build, but may give wrong results'
+        ? "whether a key's rows are versions over time, or which one is right. Picking one would pass the build, but may give wrong results"
         : 'whether the rows were loaded twice or are separate events, and to remove any copies',
     ),
   };

@@ -158,6 +158,8 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('the PostgreSQL sandbox', () => 
       await newProduction([
         'create table big as select n, md5(n::text) from generate_series(1, 20000) as n',
         'create table small as select 1 as n',
+        'create table other as select 2 as n',
+        "create table packed as select repeat('x', 1000000) from generate_series(1, 30)",
       ]),
     );
     await warehouse.run(
@@ -167,7 +169,11 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('the PostgreSQL sandbox', () => 
       'public.big was not copied to the sandbox: its 2 MB are over the budget of 0.5 MB (MIDWATCH_POSTGRES_MAX_COPY_MB)';
     expect(await limitOf('create table t as select count(*) from over_big')).toBe(`${reason}.`);
     expect(await rows('select n from small')).toEqual([['1']]);
-    expect(spots()).toEqual([reason]);
+    expect(await limitOf('select from packed')).toMatch(
+      /^public.packed was not copied.*it is over the budget/,
+    );
+    expect(await rows('select n from other')).toEqual([['2']]);
+    expect(spots()).toEqual([reason, expect.stringMatching(/^public.packed/)]);
   });
 
   it('says what a login may not read, and which extensions it lacks', async () => {

@@ -1,6 +1,7 @@
 // Decides what to fetch from production, when a statement first needs it. Each fetch becomes a step that every
 // database of the sandbox applies in the same order, so that all sides start from the same rows.
 import { join } from 'node:path';
+import { withoutLiterals } from '../../../../lib/row-values.js';
 import { count, number } from '../../../../lib/util/text.js';
 import { type BlindSpot, SqlError } from '../../../sandbox/warehouse.js';
 import { shortName } from '../../../sql/names.js';
@@ -190,10 +191,13 @@ export class Copier {
     const { production, settings } = this;
     const file = join(settings.folder, `rows-${this.steps.length}`);
     const result = await production
-      .read(shortName(table), (client) => saveRows(client, table, file, settings.maxBytes - this.copiedBytes))
+      .read(shortName(table), (client) =>
+        saveRows(client, table, file, settings.maxBytes - this.copiedBytes, (pid) => production.cancel(pid)),
+      )
       .catch((error: unknown) => {
         if (error instanceof OverBudget) return this.overBudget('it is');
-        if (error instanceof SqlError) return `production could not read it (${error.message})`;
+        if (error instanceof SqlError)
+          return `production could not read it (${withoutLiterals(error.message)})`;
         throw error;
       });
     if (typeof result === 'string') return result;

@@ -1,4 +1,4 @@
-// The only connection to production. It runs midwatch's own statements, in one read-only snapshot.
+// The connection to production. It runs midwatch's own statements, in one read-only snapshot.
 import { TemporaryError } from '../../../../lib/util/errors.js';
 import { inTurns } from '../../../../lib/util/turns.js';
 import { type Client, connect, isServerError } from '../../../../lib/warehouses/postgres/connection.js';
@@ -50,6 +50,13 @@ export class Production {
         }
       }
     });
+  }
+
+  /** Stops the statement that this server process runs, and keeps the snapshot. If it cannot, the statement runs to its end. */
+  async cancel(pid: number): Promise<void> {
+    const other = await connect({ ...this.login, role: undefined }).catch(() => undefined);
+    await other?.query('select pg_catalog.pg_cancel_backend($1)', [pid]).catch(() => {});
+    await other?.end();
   }
 
   close(): Promise<void> {

@@ -37,6 +37,7 @@ export async function saveRows(
   object: ProductionObject,
   file: string,
   maxBytes: number,
+  cancel: (pid: number) => Promise<void>,
 ): Promise<SavedRows | undefined> {
   const name = localName(object);
   // It takes the lock, so the table cannot be replaced between the check and the copy.
@@ -46,12 +47,13 @@ export async function saveRows(
   const [table] = await queryRecords(
     client,
     z.object({
+      pid: z.number(),
       isOutdated: z.boolean(),
       isFiltered: z.boolean(),
       hasData: z.boolean(),
       names: z.array(z.string()),
     }),
-    `select ${IS_OUTDATED} as "isOutdated", row_security_active(c.oid) as "isFiltered", relispopulated as "hasData", array(
+    `select pg_backend_pid() as pid, ${IS_OUTDATED} as "isOutdated", row_security_active(c.oid) as "isFiltered", relispopulated as "hasData", array(
       select attname from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped and attgenerated = '' order by attnum) as names
     from pg_class as c join pg_namespace as n on n.oid = relnamespace where (nspname, relname) = ($1, $2)`,
     [object.schema, object.name],
@@ -63,13 +65,14 @@ export async function saveRows(
   await client.query('set local synchronize_seqscans = off; set local max_parallel_workers_per_gather = 0');
   const saved = createWriteStream(file, { mode: 0o600 });
   const source = client.query(copyStreams.to(`copy (select ${columns} from only ${name}) to stdout`));
+  // A view or a foreign table has no size beforehand, and a stored table may be compressed.
+  let cancelled: Promise<void> | undefined;
   source.on('data', () => {
-    if (saved.bytesWritten <= maxBytes) return;
-    // Only the end of the connection stops a COPY.
-    source.destroy(new OverBudget());
-    void client.end();
+    if (saved.bytesWritten > maxBytes) cancelled ??= cancel(table.pid);
   });
-  await pipeline(source, saved);
+  await pipeline(source, saved).catch((error: unknown) => cancelled ?? Promise.reject(error));
+  await cancelled;
+  if (saved.bytesWritten > maxBytes) throw new OverBudget();
   return { file, columns, bytes: saved.bytesWritten, isFiltered: table.isFiltered };
 }
 
