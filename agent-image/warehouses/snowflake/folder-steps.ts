@@ -8,6 +8,7 @@ import { codeTokens, is, sourceText, type Token, tokenSpan } from '../../sql/tok
 import { listFolderFunctions, withFunctionInputs } from './folder-functions.js';
 import { define, type Definition, isCallAt } from './procedures/definitions.js';
 import { expandCalls } from './procedures/expand.js';
+import { indexReaders } from './procedures/readers.js';
 import { type Caller, callSteps } from './procedures/steps.js';
 import { Script } from './script.js';
 import { findQueryKeyword } from './sql/options.js';
@@ -27,10 +28,11 @@ export function snowflakeSteps(files: Map<string, string>, home: Namespace): Fol
   const isScheduled = scripts.some(({ all }) => all.some(isScheduledStatement));
   const definitions = scripts.flatMap(({ all }) => all.flatMap(({ definition }) => definition ?? []));
   const functions = listFolderFunctions([...files.values()], home);
+  const findReaders = indexReaders(scripts.flatMap(({ all }) => all.map(({ sql }) => sql)));
   const called = new Set<Definition>();
 
   function expand(caller: Caller, statements: string[], namespace: Namespace): FolderStep[] {
-    const expansion = expandCalls(statements, namespace, definitions);
+    const expansion = expandCalls(statements, namespace, definitions, findReaders);
     for (const definition of expansion.called) called.add(definition);
     return callSteps(caller, expansion, new Script(home, home, false, functions));
   }

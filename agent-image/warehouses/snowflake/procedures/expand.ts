@@ -8,7 +8,8 @@ import { planStatement } from '../sql/plan.js';
 import { type Namespace, resolveRelation, schemaAfterUse } from '../sql/references.js';
 import { type BodyStatement, readPlainBody } from './body.js';
 import { type Call, type Definition, findDefinition, NotPlain, readCall } from './definitions.js';
-import { Variables } from './variables.js';
+import { type FindReaders, listNames } from './readers.js';
+import { readsClock, Variables } from './variables.js';
 
 /** A procedure that is running, or the task or script itself. */
 export interface Frame {
@@ -41,9 +42,16 @@ export interface Expansion {
 /** Calls can multiply at each level. */
 const MAX_STATEMENTS = 2000;
 
-export function expandCalls(script: string[], namespace: Namespace, definitions: Definition[]): Expansion {
+export function expandCalls(
+  script: string[],
+  namespace: Namespace,
+  definitions: Definition[],
+  findReaders: FindReaders,
+): Expansion {
   const statements: ExpandedStatement[] = [];
   const called = new Set<Definition>();
+  /** The tables that have been written with the current time. */
+  const stamped = new Set<string>();
   let current: Definition | undefined;
 
   function add(frame: Frame, sql: string, isRun: boolean, { start = 0 }: Partial<Token> = {}): void {
@@ -68,10 +76,14 @@ export function expandCalls(script: string[], namespace: Namespace, definitions:
       return;
     }
     if (plan.does === 'refuse') throw new NotPlain(plan.why);
+    const written = 'writes' in plan ? plan.writes.map(({ parts }) => parts.at(-1) ?? '') : [];
+    if (listNames(sql).some((name) => stamped.has(name))) frame.variables.assertNoTimeCompared(tokens);
     add(frame, sql, true, tokens[0]);
+    const readers = new Set(written.flatMap((name) => [...findReaders(name)]));
     for (const { parts } of readStatements(sql, 'snowflake').flatMap(({ writes }) => writes))
       for (let each: Frame | undefined = frame; each; each = each.caller)
-        each.variables.forgetReadsOf(parts.at(-1) ?? '');
+        each.variables.forgetReadsOf(parts.at(-1) ?? '', readers);
+    if (!is(tokens[0], 'delete') && readsClock(sql)) for (const name of written) stamped.add(name);
   }
 
   /** The query runs for its errors. One value can also stand in for its variable. */

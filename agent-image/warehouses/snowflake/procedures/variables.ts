@@ -11,6 +11,7 @@ import {
   tokenEnd,
 } from '../../../sql/tokens.js';
 import { NotPlain, typeFamily } from './definitions.js';
+import { listNames } from './readers.js';
 
 interface Variable {
   type?: string;
@@ -21,6 +22,12 @@ interface Variable {
 /** An expression that has one of these cannot be evaluated again at each use. */
 const RUN_TIME_VALUE =
   /^(sqlrowcount|sql(not)?found|sqlid|activity_count|last_query_id|uuid_string|random)$/i;
+
+const CLOCK = /^(current_time(stamp)?|localtime(stamp)?|sysdate|systimestamp|getdate)$/i;
+/** A cut-off, such as a week ago, is much the same a moment later. */
+const SHIFTS_TIME = /[-+]|(add|trunc|\bdate|_date)\b/i;
+
+export const readsClock = (sql: string) => listNames(sql).some((name) => CLOCK.test(name));
 
 export class Variables {
   private readonly byName = new Map<string, Variable>();
@@ -40,11 +47,22 @@ export class Variables {
     this.byName.set(name, { type, sql: isLiteral ? sql : type ? `cast(${sql} as ${type})` : `(${sql})` });
   }
 
-  /** Forgets the values that were computed from a table, which a statement has now written. */
-  forgetReadsOf(table: string): void {
+  /** Forgets the values that were computed from a table that a statement has now written, or from its `readers`. */
+  forgetReadsOf(table: string, readers: Set<string>): void {
     for (const variable of this.byName.values()) {
       const reads = tablesRead(`select ${variable.sql ?? 'null'}`, 'snowflake');
-      if (reads.some(({ parts }) => parts.at(-1) === table)) variable.sql = undefined;
+      const isIndirect = listNames(variable.sql ?? '').some((name) => readers.has(name));
+      if (isIndirect || reads.some(({ parts }) => parts.at(-1) === table)) variable.sql = undefined;
+    }
+  }
+
+  /** For a statement on rows that the run has stamped with the time, which each use would read from the clock again. */
+  assertNoTimeCompared(tokens: Token[]): void {
+    const conditionAt = tokens.findIndex((token) => is(token, 'where', 'on'));
+    for (const [at, token] of tokens.entries()) {
+      if (conditionAt < 0 || at < conditionAt || !isBindAt(tokens, at - 1)) continue;
+      const sql = this.byName.get(storedName(token.text))?.sql ?? '';
+      if (readsClock(sql) && !SHIFTS_TIME.test(sql)) throw this.unknown(token);
     }
   }
 
