@@ -7,6 +7,7 @@ import type { Graph, Node } from '../../../pipelines/graph.js';
 import { formatNames, withPurpose } from '../../../proof/rollback-steps.js';
 import type { RollbackContext } from '../../../workspace.js';
 import type { Namespace } from '../sql/references.js';
+import { findChangedFunctions } from './functions.js';
 import { findChangedDefinitions } from './procedures.js';
 import { isDynamic, redefines } from './restore-plan.js';
 
@@ -14,6 +15,7 @@ const TASK_NOTE =
   "Suspend a task graph's root first, and resume its tasks afterwards: a replaced task starts suspended.";
 const PROCEDURE_NOTE =
   'Use the role that owns it: CREATE OR REPLACE PROCEDURE drops its grants unless it has COPY GRANTS.';
+const FUNCTION_NOTE = PROCEDURE_NOTE.replace('PROCEDURE', 'FUNCTION');
 
 export function recomputeSteps(
   { database, schema }: Namespace,
@@ -65,6 +67,14 @@ export function recomputeSteps(
         : `execute task ${taskName(findRootTask(before, node.task))} await`,
     );
   });
+  const functionStep = (introduce: (names: string) => string, from: Graph, to: Graph) => {
+    // A file that is recomputed defines its functions again.
+    const changed = findChangedFunctions(from, to).filter(({ file }) => !files.includes(file));
+    const own = changed.map(({ file }) => file);
+    const note = tasks.some((node) => own.includes(ownFile(node) ?? '')) ? ` ${TASK_NOTE}` : '';
+    const names = formatNames([...new Set(changed.map(({ name }) => name))]);
+    return step(`${introduce(names)} ${FUNCTION_NOTE}${note}${warning(own)}`, own.map(runFile));
+  };
   const graphs = stale.some((node) => node.task && !isDynamic(node))
     ? ' EXECUTE TASK runs the whole graph from its root, and skips suspended tasks.'
     : '';
@@ -76,6 +86,20 @@ export function recomputeSteps(
           `Merging does not change the procedure ${names}: deploy it afterwards, from the project's folder.`,
         findChangedDefinitions(before, after),
       ),
+    ),
+    ...withPurpose(
+      'prepare',
+      functionStep(
+        (names) =>
+          `Merging does not change the function ${names}: deploy it afterwards, from the project's folder.`,
+        before,
+        after,
+      ),
+    ),
+    ...functionStep(
+      (names) => `Redeploy the old function ${names} from the project's folder.`,
+      after,
+      before,
     ),
     ...procedureStep((names) => `Redeploy the old procedure ${names} from the project's folder.`, redefined),
     ...step(`Redeploy the old definitions from the project's folder. ${TASK_NOTE}${warning(edited)}`, [
