@@ -32,6 +32,8 @@ export interface Node {
   after?: string[];
   /** For a step of a task or a script that calls procedures. `file` is then where its own statements are. */
   calls?: Calls;
+  /** The ids of its own and its caller's later steps that write a table that it reads, so that it sees the old rows. */
+  readsBefore?: string[];
   /** Changes whenever what the node does may have changed. */
   fingerprint: string;
   /** Sets of columns that are declared unique. */

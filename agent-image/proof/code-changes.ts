@@ -55,5 +55,9 @@ function hasSameCode(old: Node, node: Node): boolean {
     return JSON.stringify([tokens.map(({ text }) => text), settings, macros, relation]);
   };
   const isKnown = node.script ?? (node.sql && /^(table|view|ephemeral)$/.test(node.materialization ?? ''));
-  return Boolean(isKnown) && serialize(old) === serialize(node) && isSameSql(old, node);
+  // A script leaves out a procedure's header and handlers, and the order of its steps.
+  const isSameAround =
+    node.script === undefined ||
+    (old.frame === node.frame && String(old.readsBefore) === String(node.readsBefore));
+  return Boolean(isKnown) && isSameAround && serialize(old) === serialize(node) && isSameSql(old, node);
 }

@@ -93,6 +93,8 @@ export function isRepeatable(base: Baseline, node: Node): boolean {
   const hasFailed = base.build.results.get(id)?.status === 'fail';
   const hasRun = base.built.has(id) || hasFailed;
   const old = base.build.graph.get(id);
+  // The base's build has overwritten the rows that it reads.
+  if (node.readsBefore?.some((step) => base.built.has(step))) return false;
   if (old?.script !== undefined && kind !== 'test' && hasRun)
     return (
       (hasFailed && splitStatements(old.script, base.lineage.grammar).length <= 1) ||

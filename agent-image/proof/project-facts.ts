@@ -100,5 +100,20 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
     const message = `${node.name} changes outside its query, such as in a schedule, a grant, an exported file or a MERGE's clauses. That was not checked.`;
     facts.push(uncheckedFact(message, node));
   }
-  return facts;
+  return [...facts, ...reorderedFacts(before, after)];
+}
+
+/** The order shows in a comparison only if a source has changed since production's last run. */
+function reorderedFacts(before: Graph, after: Graph): Fact[] {
+  const listReadEarly = (graph: Graph, { id, readsBefore = [] }: Node) =>
+    readsBefore.flatMap((step) => (step !== id && graph.get(step)?.name) || []);
+  return after.nodes.flatMap((node) => {
+    const old = before.get(node.id);
+    if (!old) return [];
+    const [was, now] = [listReadEarly(before, old), listReadEarly(after, node)];
+    const [early, late] = [now.find((name) => !was.includes(name)), was.find((name) => !now.includes(name))];
+    if (!early && !late) return [];
+    const message = `${node.name} ${early ? 'now' : 'no longer'} reads ${early ?? late} before the same run writes it. One run may not show the effect, so it was not checked.`;
+    return uncheckedFact(message, node);
+  });
 }

@@ -79,6 +79,8 @@ export interface Warehouse {
   keep(side: KeptSide): Promise<void>;
   /** Among the tables that have been read so far. */
   blindSpots(): BlindSpot[];
+  /** All that a view of production reads, also through other views. Empty for a table. */
+  listViewInputs?(view: Relation): Promise<Relation[]>;
   /** How the sandbox differs from production in ways that could hide this error. */
   differences?(error: string): string[];
   /** What this sandbox could not do, if that is why a statement failed. Limits that all sandboxes have are left out. */

@@ -82,6 +82,37 @@ it("measures a change to a procedure's statement, and builds only what it reache
   expect(cloned).toEqual(['fees', 'parcels', 'prices', 'rates', 'weights']);
 });
 
+async function check(files: Record<string, string>, edits: Record<string, string>): Promise<Proof> {
+  const repo = tempRepo(files);
+  const range = ['--base', repo.git('rev-parse', 'HEAD'), '--head', repo.commit(edits)];
+  const args = ['check', repo.dir, ...range, '--warehouse', 'snowflake:depot.marts'];
+  return (await runCounted<Proof>(server, env, args)).report;
+}
+
+it('does not pass a step that now runs before the one that fills its input', async () => {
+  const [fill, read] = [
+    'insert overwrite into rates select id, price + 1 as amount from raw.prices;',
+    'insert overwrite into fees select id, amount from rates;',
+  ];
+  const file = (statements: string) => ({
+    'p.sql': `create procedure p() returns int as $$ begin delete from archive; ${statements} end; $$;${task('t', 'call p()')}`,
+  });
+  const report = await check(file(fill + read), file(read + fill));
+  expect(report.unchecked.join()).toContain('fees now reads rates before the same run writes it');
+  // It gets production's rates, and not those that the base's build left.
+  expect(report.tables.find(({ name }) => name === 'fees')).toMatchObject({ rows: { changed: 30 } });
+});
+
+it('builds a task that reads a changed table through a view that no file defines', async () => {
+  await server.admin('create view marts.all_rates as select id, amount from marts.rates');
+  const files = (amount: string) => ({
+    'a.sql': task('a', 'insert overwrite into fees select id, amount from all_rates'),
+    'b.sql': task('b', `insert overwrite into rates select id, ${amount} as amount from raw.prices`),
+  });
+  const report = await check(files('price'), files('price + 1'));
+  expect(report.tables.find(({ name }) => name === 'fees')).toMatchObject({ rows: { changed: 30 } });
+});
+
 it('repairs the overload that two tasks reach, inside its quotes, and builds only what the failure reaches', async () => {
   await server.admin('alter table raw.parcels rename column weight to grams');
   const started_at = new Date().toISOString();

@@ -7,6 +7,7 @@ import { readScript } from '../../sql/script.js';
 import { hasDynamicTable, splitStatements } from '../../sql/statements/index.js';
 import { codeTokens } from '../../sql/tokens.js';
 import { type Calls, Graph, type Node, sourceNode } from '../graph.js';
+import { orderByMacros, orderByViews, runAfter } from './indirect-reads.js';
 
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 
@@ -44,10 +45,19 @@ interface Folder {
   grammar?: Grammar;
   /** How the warehouse stores a name. */
   folded?: (name: string) => string;
+  /** The views that no file defines, with all that each reads. */
+  outsideViews?: { view: Relation; inputs: Relation[] }[];
 }
 
 /** Orders files by the tables that they read and write. Those that write one table run in their tasks' order, else by name. */
-export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = String }: Folder): Graph {
+export function folderGraph({
+  path,
+  steps,
+  home,
+  grammar = 'duckdb',
+  folded = String,
+  outsideViews = [],
+}: Folder): Graph {
   const toRelation = (parts: string[]): Relation => {
     const stored = parts.map((part) => folded(part));
     const [name = '', schema = home.schema, database = home.database] = stored.toReversed();
@@ -152,16 +162,29 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     if (functions ?? writers.length > 0)
       runAfter(nodes, id, [...(functions?.steps ?? []), ...writers.map((writer) => writer.id)]);
   }
+  const byId = new Map(nodes.map((node) => [node.id, node]));
+  const toKeys = (names: string[][] = []) => names.map((parts) => tableKey(toRelation(parts)));
+  const accesses = scripts.flatMap(({ id, reads, functions, tables, writes }) => {
+    const node = byId.get(id);
+    const isView = writes.every(({ how }) => how === 'view' || how === 'define');
+    const keys = {
+      reads: toKeys(reads),
+      functionReads: toKeys(functions?.reads),
+      writes: tables.map(tableKey),
+    };
+    return node ? { node, isView, ...keys } : [];
+  });
+  orderByViews(
+    nodes,
+    accesses,
+    new Map(outsideViews.map(({ view, inputs }) => [tableKey(view), inputs.map(tableKey)])),
+  );
+  if (grammar === 'duckdb')
+    orderByMacros(
+      nodes,
+      accesses.map(({ node }) => node),
+    );
   return withFileOrder([...sources.values(), ...nodes]);
-}
-
-/** Leaves out the steps that themselves come after this one. */
-function runAfter(nodes: Node[], id: string, steps: string[]): void {
-  const node = nodes.find((each) => each.id === id);
-  const added = new Set(steps.filter((step) => !node?.parents.includes(step)));
-  if (!node || added.size === 0) return;
-  for (const later of new Graph(nodes).downstream([node])) added.delete(later.id);
-  node.parents.push(...added);
 }
 
 function inOrder(steps: FolderStep[]): FolderStep[] {

@@ -14,7 +14,7 @@ interface Folder extends Build {
 }
 type Database = Pick<Warehouse, 'run' | 'query'>;
 
-export interface SqlLanguage extends Pick<Warehouse, 'home' | 'dialect'> {
+export interface SqlLanguage extends Pick<Warehouse, 'home' | 'dialect' | 'listViewInputs'> {
   /** For a warehouse whose files can define scheduled tasks. Otherwise each file is one step. */
   splitSteps?: (files: Map<string, string>, home: Warehouse['home']) => FolderStep[];
 }
@@ -31,7 +31,7 @@ export async function loadFolder(
   root: string,
   path: string,
   listed: string[],
-  { home, dialect, splitSteps }: SqlLanguage,
+  { home, dialect, splitSteps, listViewInputs }: SqlLanguage,
 ): Promise<Folder> {
   const files = new Map<string, string>();
   for (const file of listed) {
@@ -41,7 +41,14 @@ export async function loadFolder(
     if (text.trim() && !text.includes('\0')) files.set(file, withoutBom(text));
   }
   const steps = splitSteps?.(files, home) ?? [...files].map(([file, script]) => ({ id: file, file, script }));
-  const graph = folderGraph({ path, steps, home, grammar: dialect.grammar, folded: dialect.folded });
+  const folder = { path, steps, home, grammar: dialect.grammar, folded: dialect.folded };
+  const named = folderGraph(folder);
+  const outsideViews = [];
+  for (const { kind, relation: view } of named.nodes) {
+    const inputs = view && kind === 'source' ? await listViewInputs?.(view) : undefined;
+    if (view && inputs?.length) outsideViews.push({ view, inputs });
+  }
+  const graph = outsideViews.length > 0 ? folderGraph({ ...folder, outsideViews }) : named;
   const cycle = graph.unordered.filter((node) => graph.upstream(graph.getParents(node)).includes(node));
   const error = `Circular dependency between these files: ${cycle.map(({ file }) => file).join(', ')}.`;
   const fatal = cycle.length > 0 ? { error, file: cycle[0]?.file } : undefined;
@@ -53,8 +60,11 @@ export async function runFolder(folder: Folder, database: Database, only?: Node[
   const { graph, results, steps, fatal } = folder;
   const stepsById = new Map(steps.map((step) => [step.id, step]));
   const selected = fatal ? [] : graph.nodes.filter(({ id }) => !only || only.some((node) => node.id === id));
+  // A computed name can mean any table, so its script waits for all that do not need it.
+  const waiting = new Set(graph.downstream(graph.nodes.filter(({ readsProject }) => readsProject)));
+  const ordered = selected.toSorted((a, b) => Number(waiting.has(a)) - Number(waiting.has(b)));
   for (const kind of ['model', 'test']) {
-    for (const node of selected.filter((other) => other.kind === kind)) {
+    for (const node of ordered.filter((other) => other.kind === kind)) {
       const isBlocked = node.parents.some((id) => /fail|skipped/.test(results.get(id)?.status ?? ''));
       if (isBlocked) results.set(node.id, { status: 'skipped', message: '' });
       else results.set(node.id, await run(database, node, stepsById.get(node.id)));

@@ -10,7 +10,12 @@ export function sqlFolderPipeline(
   warehouse: Warehouse,
   splitSteps?: SqlLanguage['splitSteps'],
 ): Pipeline {
-  const language = { home: warehouse.home, dialect: warehouse.dialect, splitSteps };
+  const language = {
+    home: warehouse.home,
+    dialect: warehouse.dialect,
+    splitSteps,
+    listViewInputs: warehouse.listViewInputs?.bind(warehouse),
+  };
   async function compile(revision: Revision) {
     await repository.checkOut(revision);
     const files = [...(await repository.files(revision)).keys()];

@@ -61,6 +61,23 @@ export class Copies {
     return isSystem(namespace) ? [] : this.listFrozen(namespace);
   }
 
+  /** It uses SHOW alone, which needs no running warehouse. */
+  async listViewInputs(view: Relation): Promise<Relation[]> {
+    const reached = new Map([[ansiName(view), view]]);
+    for (const each of reached.values()) {
+      if (isSystem(each)) continue;
+      // The statement that reads it reports a lack of access.
+      const plan = await this.planView(each, each.name).catch((error: unknown) =>
+        error instanceof SnowflakeError && NO_ACCESS.includes(error.code) ? undefined : Promise.reject(error),
+      );
+      for (const { parts } of plan?.does === 'query' ? plan.reads : []) {
+        const input = resolveRelation(parts, each);
+        reached.set(ansiName(input), input);
+      }
+    }
+    return [...reached.values()].slice(1);
+  }
+
   /** What was written to a layer and is still there, under production's names. */
   async listWritten(layer: SchemaLayer): Promise<StoredTable[]> {
     const listTables = layer.isFrozen
@@ -224,10 +241,7 @@ export class Copies {
     depth: number,
   ): Promise<void> {
     const home = writer ? await this.schemas.resolve(writer, view) : view;
-    const ddl = this.schemas.toProductionNames((await this.listViews(home)).get(view.name) ?? '');
-    const tokens = codeTokens(ddl, 'snowflake');
-    const body = tokens[findQueryKeyword(tokens, 1) + 1]?.start;
-    const plan = planStatement(splitScript(body ? ddl.slice(body) : '')[0] ?? '');
+    const plan = await this.planView(home, view.name);
     const hidden = writer ? [] : (await this.governance.queryProtection(view)).blindSpots;
     const create = `create or replace view ${ansiName(await this.schemas.resolve(layer, view))}`;
     const readProduction = async () => {
@@ -252,6 +266,13 @@ export class Copies {
       if (writer || !isOutOfReach) throw error;
       await readProduction().catch(() => Promise.reject(error));
     }
+  }
+
+  private async planView(home: Namespace, name: string) {
+    const ddl = this.schemas.toProductionNames((await this.listViews(home)).get(name) ?? '');
+    const tokens = codeTokens(ddl, 'snowflake');
+    const body = tokens[findQueryKeyword(tokens, 1) + 1]?.start;
+    return planStatement(splitScript(body ? ddl.slice(body) : '')[0] ?? '');
   }
 
   private async execute(sql: string): Promise<void> {

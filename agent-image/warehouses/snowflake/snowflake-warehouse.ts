@@ -147,6 +147,10 @@ export class SnowflakeWarehouse implements Warehouse {
     return this.copies.blindSpots.list();
   }
 
+  listViewInputs(view: Relation): Promise<Relation[]> {
+    return this.copies.listViewInputs(view);
+  }
+
   findLimit(error: string): string | undefined {
     const found = this.elsewhere.get(UNKNOWN_FUNCTION.exec(error)?.[1] ?? '');
     return (

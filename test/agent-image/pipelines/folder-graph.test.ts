@@ -1,5 +1,8 @@
 import { expect, it } from 'vitest';
 import { folderGraph } from '../../../agent-image/pipelines/sql-folder/folder-graph.js';
+import { loadFolder, runFolder } from '../../../agent-image/pipelines/sql-folder/run-folder.js';
+import { duckdbDialect } from '../../../agent-image/warehouses/duckdb/dialect.js';
+import { tempDir } from '../../support/repo.js';
 
 const buildGraph = (files: Record<string, string>) =>
   folderGraph({
@@ -69,4 +72,28 @@ it('uses the final name of a table that is built and then renamed', () => {
     ['sales', 'from raw.x'],
     ['report', 'from m.sales'],
   ]);
+});
+
+it('runs a script after the macros that it calls, and after what those read', () => {
+  const graph = buildGraph({
+    'a.sql': 'create table report as select * from main."All_Rows"()',
+    'b.sql': 'create or replace macro main.all_rows() as table select * from log',
+    'c.sql': 'create table log as from raw.x',
+  });
+  expect(graph.nodes.flatMap(({ file }) => file ?? [])).toEqual(['c.sql', 'b.sql', 'a.sql']);
+});
+
+it('runs a script that computes the name of a table after the others', async () => {
+  const files = {
+    'a.sql': "create table report as from query('from ' || 'log')",
+    'b.sql': 'create table log as from raw.x',
+  };
+  const language = { home: { database: 'db', schema: 'main' }, dialect: duckdbDialect };
+  const folder = await loadFolder(tempDir(files), '.', Object.keys(files), language);
+  const ran: string[] = [];
+  await runFolder(folder, {
+    run: async (script) => void ran.push(script),
+    query: () => expect.unreachable(),
+  });
+  expect(ran).toEqual([files['b.sql'], files['a.sql']]);
 });

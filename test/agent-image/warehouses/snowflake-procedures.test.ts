@@ -131,6 +131,20 @@ describe('a CALL', () => {
       block('p()', 'let n := (select max(id) from a); delete from a; insert into a select :n;'),
       'uses n, whose value',
     ],
+    [
+      'create view v as select id from a; create view w as select id from v;' +
+        block('p()', 'let n := (select max(id) from w); delete from a; insert into b select :n;'),
+      'uses n, whose value',
+    ],
+    [
+      'create function top() returns int as $$ select max(id) from a $$;' +
+        block('p()', 'let n := top(); delete from a; insert into b select :n;'),
+      'uses n, whose value',
+    ],
+    [
+      block('p()', 'let t := current_timestamp(); insert into a select :t; delete from a where day < :t;'),
+      'uses t, whose value',
+    ],
     [define('p()', 'return 1', 'language javascript'), 'has LANGUAGE JAVASCRIPT'],
     [
       "create procedure p() returns int language python handler = 'a.b' imports = ('@s/a.py');",
@@ -144,6 +158,13 @@ describe('a CALL', () => {
     ],
   ])('is refused: %s', (procedures, why) => {
     expect(callSteps(procedures).at(-1)?.refusal).toContain(why);
+  });
+
+  it.each([
+    'let t := current_timestamp(); insert into a select * from b where day <= :t; update mark set day = :t;',
+    'let t := dateadd(day, -7, current_timestamp()); insert into a select sysdate(); delete from a where day < :t;',
+  ])('runs with a time that may drift: %s', (statements) => {
+    expect(callSteps(block('p()', statements)).map(({ refusal }) => refusal)).toEqual([undefined, undefined]);
   });
 
   it('is refused when two files define the procedure', () => {
@@ -199,6 +220,41 @@ describe('the graph', () => {
     });
     expect(graph.unordered).toEqual([]);
     expect(graph.find('d.s.t')?.name).toBe('mark');
+  });
+
+  it.each(['call p()', 'insert into a select id from fresh'])(
+    'has no cycle when `%s` fills a table from a view of it',
+    (body) => {
+      const graph = toGraph({
+        'v.sql': 'create view fresh as select id from raw except select id from a',
+        'p.sql': block('p()', 'insert into a select id from fresh;') + task(body),
+        'r.sql': 'create table report as select * from fresh',
+      });
+      expect(graph.unordered).toEqual([]);
+      expect(graph.find('report')?.parents).toEqual(expect.arrayContaining(['v.sql', graph.find('a')?.id]));
+    },
+  );
+
+  it('redeploys a changed function before it recomputes', () => {
+    const files = (factor: number) => ({
+      'f.sql': `create or replace function f(x int) returns int as $$ x * ${factor} $$;`,
+      'g.sql': 'create or replace function g() returns int as $$ 1 $$;',
+      't.sql': task('insert into a select f(g())'),
+    });
+    const [before, after] = [toGraph(files(1)), toGraph(files(2))];
+    const stale = before.nodes.filter(({ relation }) => relation);
+    const steps = recomputeSteps(
+      home,
+      { runId: 'r', path: '.', before, after, canRehearse: true },
+      stale,
+      '',
+    );
+    expect(steps.map(({ command }) => command?.split(' NONE ')[1])).toEqual([
+      '-f f.sql',
+      '-f f.sql',
+      `-q 'execute task "D"."S"."T" await'`,
+    ]);
+    expect(steps[1]?.text).toContain('Redeploy the old function F');
   });
 
   it('puts a procedure that cannot run after the tables that it may read', () => {
