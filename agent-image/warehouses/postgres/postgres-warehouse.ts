@@ -141,6 +141,11 @@ export class PostgresWarehouse implements Warehouse {
     return this.whenCounted(() => this.parts.databases.copy('sandbox', side));
   }
 
+  async listViewInputs(view: Relation): Promise<Relation[]> {
+    const inputs = this.parts.copier.inventory.listViewInputs(this.asStored(view));
+    return inputs.map(({ schema, name }) => ({ database: this.home.database, schema, name }));
+  }
+
   blindSpots(): BlindSpot[] {
     return this.parts.copier.blindSpots();
   }

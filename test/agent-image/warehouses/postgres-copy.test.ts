@@ -93,6 +93,8 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('the PostgreSQL sandbox', () => 
     const { warehouse, rows, named } = await open(
       await newProduction([RICH, 'create table late as select 7 as n']),
     );
+    expect(await warehouse.listViewInputs(named('grossed'))).toEqual([named('events')]);
+    expect(await warehouse.listViewInputs(named('stale'))).toEqual([]);
     await warehouse.run('update util.rates set rate = 2');
     await warehouse.keep('base');
     await warehouse.run(`create or replace function util.rate() returns numeric language sql begin atomic select 1; select 10; end;

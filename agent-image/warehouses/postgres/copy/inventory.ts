@@ -125,6 +125,16 @@ export class Inventory {
     return this.byName.get(name) ?? [];
   }
 
+  /** Also through other views. A materialized view has rows of its own, so it has none. */
+  listViewInputs(view: { schema: string; name: string }): ProductionObject[] {
+    const start = this.findRelation(view);
+    const found = new Set(start ? [start] : []);
+    for (const { kind, needs } of found)
+      if (kind === 'view' || kind === 'function')
+        for (const link of needs) if (link.kind === 'uses') found.add(link.object);
+    return [...found].slice(1).filter(isRelation);
+  }
+
   findRelation(relation: { schema: string; name: string }): ProductionObject | undefined {
     const key = localName(relation);
     return this.named(relation.name.toLowerCase()).find(
