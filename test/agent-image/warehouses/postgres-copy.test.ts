@@ -93,6 +93,8 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('the PostgreSQL sandbox', () => 
     const { warehouse, rows, named } = await open(
       await newProduction([RICH, 'create table late as select 7 as n']),
     );
+    expect(await warehouse.listViewInputs(named('grossed'))).toEqual([named('events')]);
+    expect(await warehouse.listViewInputs(named('stale'))).toEqual([]);
     await warehouse.run('update util.rates set rate = 2');
     await warehouse.keep('base');
     await warehouse.run(`create or replace function util.rate() returns numeric language sql begin atomic select 1; select 10; end;
@@ -158,6 +160,8 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('the PostgreSQL sandbox', () => 
       await newProduction([
         'create table big as select n, md5(n::text) from generate_series(1, 20000) as n',
         'create table small as select 1 as n',
+        'create table other as select 2 as n',
+        "create table packed as select repeat('x', 1000000) from generate_series(1, 30)",
       ]),
     );
     await warehouse.run(
@@ -167,7 +171,11 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('the PostgreSQL sandbox', () => 
       'public.big was not copied to the sandbox: its 2 MB are over the budget of 0.5 MB (MIDWATCH_POSTGRES_MAX_COPY_MB)';
     expect(await limitOf('create table t as select count(*) from over_big')).toBe(`${reason}.`);
     expect(await rows('select n from small')).toEqual([['1']]);
-    expect(spots()).toEqual([reason]);
+    expect(await limitOf('select from packed')).toMatch(
+      /^public.packed was not copied.*it is over the budget/,
+    );
+    expect(await rows('select n from other')).toEqual([['2']]);
+    expect(spots()).toEqual([reason, expect.stringMatching(/^public.packed/)]);
   });
 
   it('says what a login may not read, and which extensions it lacks', async () => {
