@@ -25,7 +25,8 @@ export interface ScriptStatement extends Pick<Model, 'merge' | 'task'> {
 const OTHER_VERBS = words(`
   comment use set unset commit rollback start call execute put get list remove show describe desc explain undrop
   pragma install load attach detach analyze vacuum optimize checkpoint export import end declare let return raise
-  exception when for while repeat until loop case break continue open close fetch pivot unpivot summarize reset`);
+  exception when for while repeat until loop case break continue open close fetch pivot unpivot summarize reset
+  do refresh lock reindex cluster discard notify listen savepoint release abort prepare deallocate`);
 
 /** It ends a statement in a Databricks notebook. */
 const NOTEBOOK_CELL = /^-- COMMAND -{10}/gm;
