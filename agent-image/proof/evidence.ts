@@ -3,6 +3,7 @@ import type { Lineage } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Revision } from '../repo/repository.js';
 import type { TableSet } from '../sandbox/table-set.js';
+import type { Relation } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
 import type { Origin } from './origins/origins.js';
 
@@ -51,6 +52,8 @@ export interface Fact {
   message: string;
   node?: Node;
   column?: string;
+  /** The table whose rows differ, where it is no model. */
+  table?: Relation;
   /** How many rows are affected. */
   rows?: number;
   /** For a difference that the next ordinary run, on today's data, does not show. */

@@ -18,12 +18,13 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
   const { rollback, job } = workspace;
   if (!rollback) return [];
   const removed = before.nodes.filter(({ id, kind }) => kind === 'model' && !after.get(id));
-  if (!isRepair && removed.length === 0 && !effects.some(altersTable))
-    return [{ text: listUnchecked(measured.facts).length > 0 ? NONE_FOUND : NOTHING_ALTERED }];
+  const others = measured.facts.flatMap(({ table }) => table ?? []);
+  if (!isRepair && removed.length + others.length === 0 && !effects.some(altersTable))
+    return [{ text: isPartlyChecked(measured) ? NONE_FOUND : NOTHING_ALTERED }];
 
   const production = await loadTables(workspace.warehouse, 'production');
-  const rewrites = effects.flatMap(({ node }): Rewrite[] => {
-    const [was, now] = [production.find(node.relation), sandbox.find(node.relation)];
+  const rewrites = [...effects.map(({ node }) => node.relation), ...others].flatMap((relation): Rewrite[] => {
+    const [was, now] = [production.find(relation), sandbox.find(relation)];
     return now && (isStored(was) || isStored(now)) ? [{ was, now }] : [];
   });
   const stale = before
@@ -52,6 +53,11 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
   ];
 }
 
+/** An older failure can keep a changed model from being built. */
+function isPartlyChecked({ facts }: MeasuredChange): boolean {
+  return listUnchecked(facts).length > 0 || facts.some(({ condition }) => condition === 'still_fails');
+}
+
 function altersTable({ columns, altersRows, change }: Effect): boolean {
   const { added_columns, removed_columns, retyped_columns, rows_before, later } = change;
   const lists = [columns, added_columns, removed_columns, retyped_columns];
@@ -66,10 +72,24 @@ function recomputeSteps(
 ): RollbackStep[] {
   const warning = isRepair ? ' The old code will fail again until its cause is fixed.' : '';
   if (stale.length === 0) return [{ text: `Run the whole pipeline on the reverted code.${warning}` }];
-  const text = `Recompute on the reverted code, from the project's folder, in this order: ${listNodes(stale)}.${warning}`;
-  if (workspace.pipeline.kind === 'sql') return rollback.recomputeSteps(context, stale, text);
+  const isFolder = workspace.pipeline.kind === 'sql';
+  const nodes = isFolder ? withTablelessFiles(context, stale) : stale;
+  const text = `Recompute on the reverted code, from the project's folder, in this order: ${listNodes(nodes)}.${warning}`;
+  if (isFolder) return rollback.recomputeSteps(context, nodes, text);
   const names = stale.map(({ name }) => name);
   return [{ text, command: formatDbtCommand(['build', '--select', ...names], workspace.job.spec) }];
+}
+
+/** A changed function stays as it is until its old file runs, and a rebuilt table needs its indexes and grants again. */
+function withTablelessFiles({ before, after }: RollbackContext, stale: Node[]): Node[] {
+  const later = new Set(before.downstream(stale));
+  const isNeeded = (node: Node) =>
+    node.kind === 'model' &&
+    !node.relation &&
+    !node.task &&
+    !node.calls &&
+    (later.has(node) || after.get(node.id)?.fingerprint !== node.fingerprint);
+  return before.nodes.filter((node) => stale.includes(node) || isNeeded(node));
 }
 
 /** A run replaces a plain table, but only appends to incremental models and snapshots. */

@@ -228,5 +228,5 @@ async function compareRows(
   const { removed, added, changed } = found;
   const message = `${subject}: of its ${count(was, 'row')}, ${number(removed)} are removed and ${number(changed)} changed, and ${number(added)} are added.`;
   const condition = removed > 0 ? 'lost_rows' : changed > 0 ? 'changed_values' : 'added_rows';
-  return { condition, rows: removed || changed || added, message };
+  return { condition, table: object, rows: removed || changed || added, message };
 }

@@ -59,12 +59,11 @@ export async function statementFacts(change: Change, objects: ObjectReport, know
     const outline = (list: OutlinedStatement[]) => String(list.filter(isOwn).map(byHead));
     if (first) {
       const what = `${added.length > 0 ? 'now runs' : 'no longer runs'} ${quote(first)}${others.length > 0 ? ', among others' : ''}`;
-      facts.push(
-        uncheckedFact(
-          `${node.file} ${what}. No compared table shows its effect, so it was not checked.`,
-          node,
-        ),
-      );
+      const later = after.graph.downstream([node]).map((each) => each.id);
+      const limit = known.some((fact) => fact.rows && later.includes(fact.node?.id ?? ''))
+        ? 'Any effect outside the compared tables was not checked.'
+        : 'No compared table shows its effect, so it was not checked.';
+      facts.push(uncheckedFact(`${node.file} ${what}. ${limit}`, node));
     } else if (
       outline(oldStatements) !== outline(statements) ||
       (script && isRedefinedInFile(change, script.node))
