@@ -26,6 +26,10 @@ export interface Node {
   macros?: string;
   /** The code around `sql` that the proof cannot follow, or that the sandbox does not run. */
   frame?: string;
+  /** In a SQL folder: the part of `frame` that is the INSERT or MERGE around `sql`. */
+  insertFrame?: string;
+  /** The columns that its INSERT leaves to their defaults, such as a serial. `sql` gives NULL for them. */
+  defaulted?: string[];
   /** The warehouse's scheduled task that runs it, as DATABASE.SCHEMA.NAME. */
   task?: string;
   /** The tasks that this task runs after. */

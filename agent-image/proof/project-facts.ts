@@ -3,7 +3,6 @@ import { isCertified } from '../lineage/labels.js';
 import type { Lineage } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName, sameRelation } from '../sql/names.js';
-import { readScript } from '../sql/script.js';
 import { isSameSql } from './code-changes.js';
 import { normalizeCode } from './coverage/change.js';
 import { type Fact, uncheckedFact } from './evidence.js';
@@ -90,8 +89,8 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
   });
 
   /** Its frame is only the INSERT that fills it. */
-  const isPlainNewTable = ({ id, script, frame }: Node) =>
-    !before.get(id) && script !== undefined && readScript(script, lineage.grammar).frame === frame;
+  const isPlainNewTable = ({ id, script, frame, insertFrame }: Node) =>
+    !before.get(id) && script !== undefined && insertFrame === frame;
   const changedOutsideQuery = [
     ...after.nodes.filter((node) => before.get(node.id)?.frame !== node.frame && !isPlainNewTable(node)),
     ...before.nodes.filter(({ id, frame, relation }) => frame && !relation && !after.get(id)),

@@ -1,7 +1,7 @@
 import type { Grammar } from './parser.js';
-import { readStatements, type Write } from './statements/index.js';
+import { readStatements, type Statement, type Write } from './statements/index.js';
 
-interface Script {
+export interface Script {
   writes: Pick<Write, 'parts' | 'how' | 'isTemporary'>[];
   reads: string[][];
   /** The whole file is one query. */
@@ -16,7 +16,10 @@ interface Script {
 
 /** What a SQL file reads and writes. It accepts any text: the warehouse checks the syntax. */
 export function readScript(sql: string, grammar: Grammar): Script {
-  const statements = readStatements(sql, grammar);
+  return describeScript(sql, readStatements(sql, grammar));
+}
+
+export function describeScript(sql: string, statements: Statement[]): Script {
   const all = statements.flatMap((statement) => statement.writes.map((write) => ({ ...write, statement })));
   // A table that is built under another name and then renamed is known by its last name.
   const lastNames = new Map<string, string[]>();

@@ -77,11 +77,14 @@ async function openSqlFolder(
     throw new UsageError(
       `Pipeline "${id}" is a folder of SQL files. Give it a "warehouse" that exists: ${WAREHOUSE_FORMATS}.`,
     );
-  const sandbox =
+  const sandbox: Pick<Sandbox, 'warehouse' | 'splitSteps'> =
     location && !job.spec.without_data
       ? await location.openSandbox(job, repository)
       : { warehouse: warehouseWithoutData(driver.dialect, location?.home ?? UNKNOWN_HOME) };
-  return { ...sandbox, pipeline: sqlFolderPipeline(path, repository, sandbox.warehouse, driver.splitSteps) };
+  return {
+    ...sandbox,
+    pipeline: sqlFolderPipeline(path, repository, sandbox.warehouse, sandbox.splitSteps ?? driver.splitSteps),
+  };
 }
 
 async function startDbt(job: Job, repository: Repository) {

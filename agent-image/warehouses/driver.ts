@@ -34,6 +34,8 @@ export interface WarehouseLocation {
 
 export interface Sandbox extends WarehouseFeatures {
   warehouse: Warehouse;
+  /** Replaces the driver's, where reading a SQL folder needs production's catalog. */
+  splitSteps?: Driver['splitSteps'];
   /** How dbt connects to it. */
   adapter(): DbtAdapter;
   /** Adds what the sandbox must do around each build. */

@@ -3,7 +3,7 @@ import type { Warehouse } from '../../sandbox/warehouse.js';
 import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { ansiName, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
-import { readScript } from '../../sql/script.js';
+import { readScript, type Script } from '../../sql/script.js';
 import { hasDynamicTable, splitStatements } from '../../sql/statements/index.js';
 import { codeTokens } from '../../sql/tokens.js';
 import { type Calls, Graph, type Node, sourceNode } from '../graph.js';
@@ -16,6 +16,13 @@ export interface FolderStep {
   /** From the repository's root. */
   file: string;
   script: string;
+  /** Runs before the script, to give it the session that it has in production. */
+  prelude?: string;
+  /** What it reads and writes, where that takes more than its own text to tell. */
+  effects?: Script;
+  defaulted?: string[];
+  /** The steps that it needs, although it reads none of their tables. */
+  runsAfter?: string[];
   task?: string;
   /** The tasks that it runs after. */
   after?: string[];
@@ -57,21 +64,21 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
   const scripts = inOrder(steps)
     .map((step) => {
       const { file, script: text } = step;
-      const script = readScript(text, grammar);
+      const script = step.effects ?? readScript(text, grammar);
       const kept = script.writes.filter(
         ({ how, isTemporary, parts }) =>
           how !== 'drop' && how !== 'define' && !isTemporary && !step.scratch?.has(parts.join('.')),
       );
       const tables = new Map(kept.map(({ parts }) => [ansiName(toRelation(parts)), toRelation(parts)]));
       const isTest = tables.size === 0 && !step.calls && TEST_FILE.test(posix.relative(path, file));
-      return { ...script, ...step, text, isTest, tables: [...tables.values()] };
+      return { ...script, ...step, insertFrame: script.frame, text, isTest, tables: [...tables.values()] };
     })
     // A query outside the tests is an ad hoc analysis.
     .filter(({ isQuery, isTest, task, calls }) => isTest || task || calls || !isQuery);
 
   const setup = scripts.filter(
-    ({ tables, reads, isTest, task, calls }) =>
-      !isTest && !task && !calls && tables.length + reads.length === 0,
+    ({ tables, reads, isTest, task, calls, runsAfter = [] }) =>
+      !isTest && !task && !calls && tables.length + reads.length + runsAfter.length === 0,
   );
   const tableKey = (table: Relation) => ansiName(table).toLowerCase();
   const writersByTable = new Map<string, typeof scripts>();
@@ -128,6 +135,8 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       grammar,
       script: text,
       frame: frame + notRun || undefined,
+      insertFrame: script.insertFrame,
+      defaulted: script.defaulted,
       task,
       after: script.after,
       calls,
@@ -146,11 +155,11 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
     }));
     return [node, ...others];
   });
-  for (const { id, functions, mayRead = [] } of scripts) {
+  for (const { id, functions, mayRead = [], runsAfter = [] } of scripts) {
     const reads = [...(functions?.reads ?? []), ...mayRead.map((name) => name.split('.'))];
     const writers = reads.flatMap((parts) => writersByTable.get(tableKey(toRelation(parts))) ?? []);
-    if (functions ?? writers.length > 0)
-      runAfter(nodes, id, [...(functions?.steps ?? []), ...writers.map((writer) => writer.id)]);
+    if (functions ?? writers.length + runsAfter.length > 0)
+      runAfter(nodes, id, [...runsAfter, ...(functions?.steps ?? []), ...writers.map((writer) => writer.id)]);
   }
   return withFileOrder([...sources.values(), ...nodes]);
 }
@@ -164,6 +173,8 @@ function runAfter(nodes: Node[], id: string, steps: string[]): void {
   node.parents.push(...added);
 }
 
+export const byFileName = (a: string, b: string) => a.localeCompare(b, 'en', { numeric: true });
+
 function inOrder(steps: FolderStep[]): FolderStep[] {
   const ordered = new Set<FolderStep>();
   const seen = new Set<FolderStep>();
@@ -174,9 +185,7 @@ function inOrder(steps: FolderStep[]): FolderStep[] {
     ordered.add(step);
   }
   const callingFile = ({ calls, file }: FolderStep) => calls?.definitions[0]?.file ?? file;
-  steps
-    .toSorted((a, b) => callingFile(a).localeCompare(callingFile(b), 'en', { numeric: true }))
-    .forEach(visit);
+  steps.toSorted((a, b) => byFileName(callingFile(a), callingFile(b))).forEach(visit);
   return [...ordered];
 }
 

@@ -15,7 +15,7 @@ interface Folder extends Build {
 type Database = Pick<Warehouse, 'run' | 'query'>;
 
 export interface SqlLanguage extends Pick<Warehouse, 'home' | 'dialect'> {
-  /** For a warehouse whose files can define scheduled tasks. Otherwise each file is one step. */
+  /** For a warehouse whose files can define tasks or procedures. Otherwise each file is one step, read by itself. */
   splitSteps?: (files: Map<string, string>, home: Warehouse['home']) => FolderStep[];
 }
 
@@ -65,7 +65,7 @@ export async function runFolder(folder: Folder, database: Database, only?: Node[
 
 /** A file's other tables have no script of their own. */
 async function run(database: Database, node: Node, step: FolderStep | undefined): Promise<BuildResult> {
-  const { script, refusal } = step ?? {};
+  const { script, prelude, refusal } = step ?? {};
   try {
     if (refusal) throw new SandboxLimit(refusal);
     if (node.kind === 'test' && node.sql) {
@@ -74,6 +74,7 @@ async function run(database: Database, node: Node, step: FolderStep | undefined)
       );
       if (rows > 0) return { status: 'fail', message: `The test returned ${count(rows, 'row')}.` };
     } else if (script) {
+      if (prelude) await database.run(prelude);
       await database.run(script);
       if (node.kind === 'test') return { status: 'fail', message: 'A test must be exactly one query.' };
     }

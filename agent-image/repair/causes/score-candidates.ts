@@ -156,8 +156,8 @@ export async function findReferenceTables(
   for (const node of frontier) {
     if (references.length === MAX_REFERENCE_TABLES) break;
     const lastGood = isReplayable(node) ? context.findLastGood(node) : undefined;
-    const key =
-      lastGood && (await findUniqueKey(warehouse, lastGood.from, lastGood.table.columns, node.keys));
+    const filled = lastGood?.table.columns.filter(({ name }) => !node.defaulted?.includes(name)) ?? [];
+    const key = lastGood && (await findUniqueKey(warehouse, lastGood.from, filled, node.keys));
     const replay = (rewrite: Rewrite) => replaySql(graph, context.grammar, node, changed, rewrite);
     if (key) references.push(await loadReferenceTable(warehouse, lastGood, key, replay));
     else for (const child of graph.getChildren(node)) frontier.add(child);

@@ -6,6 +6,7 @@ import { wrapBuilds } from '../../pipelines/pipeline.js';
 import type { Driver, Sandbox, WarehouseLocation } from '../driver.js';
 import { postgresDialect } from './dialect.js';
 import { keepingOtherViews } from './dropped-views.js';
+import { postgresSteps } from './folder-steps.js';
 import type { OpenedWarehouse, PostgresSetup } from './open-warehouse.js';
 import { readSetting, readTarget } from './target.js';
 
@@ -67,6 +68,7 @@ async function openSandbox(place: Place, job: Job): Promise<Sandbox> {
   return {
     ...postgresFeatures(opened, setup.searchPath),
     warehouse,
+    splitSteps: (files, home) => postgresSteps(files, home, opened.names),
     adapter: () => dbtAdapter(opened, place.secretVariables ?? []),
     wrapPipeline: (pipeline) =>
       keepingOtherViews(

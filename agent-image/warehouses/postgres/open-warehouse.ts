@@ -14,6 +14,7 @@ import { EXACT_TEXT, Production } from './copy/production.js';
 import { databaseName, Databases } from './databases.js';
 import { Limits } from './limits.js';
 import { PostgresWarehouse } from './postgres-warehouse.js';
+import type { Names } from './search-path.js';
 import { ADMIN_DATABASE, setUpServer } from './set-up-server.js';
 
 export interface PostgresSetup {
@@ -33,6 +34,7 @@ export interface OpenedWarehouse {
   production: Production;
   environment: Environment;
   inventory: Inventory;
+  names: Names;
   /** How dbt logs in to the sandbox. */
   sandboxLogin: Login;
   /** The sandbox's version of PostgreSQL. */
@@ -103,6 +105,7 @@ export async function openPostgres(setup: PostgresSetup, signal: AbortSignal): P
       production,
       environment,
       inventory,
+      names: { path, tables },
       sandboxLogin: { ...project, database },
       major,
       notices,

@@ -116,7 +116,7 @@ export class MentionFinder {
   }
 }
 
-function unquote(text: string): string {
+export function unquote(text: string): string {
   const tag = /^\$[^$]*\$/.exec(text)?.[0];
   return tag
     ? text.slice(tag.length, -tag.length)
