@@ -52,8 +52,8 @@ export interface Fact {
   message: string;
   node?: Node;
   column?: string;
-  /** The table whose rows differ, where it is no model. */
-  table?: Relation;
+  /** The table or view that the change writes or drops, when that is no model. */
+  outside?: Relation;
   /** How many rows are affected. */
   rows?: number;
   /** For a difference that the next ordinary run, on today's data, does not show. */

@@ -88,8 +88,11 @@ export async function objectFacts(change: Change): Promise<ObjectReport> {
     const fact = isExplained ? undefined : await compareRows(change, builds, object);
     if (fact) found.set(object, fact);
   }
+  const facts = [...found].map(([object, fact]) =>
+    isRelation(object) && !project.owns(object) ? { ...fact, outside: object } : fact,
+  );
   return {
-    facts: [...found.values(), ...cascades.facts],
+    facts: [...facts, ...cascades.facts],
     reported: new Set([...found.keys()].map(({ name, schema }) => (name || schema).toLowerCase())),
     isListed: (kind) => !after.unlisted.includes(kind),
     isSkipped: (name) => after.skippedFunctions?.some((each) => sameName(each, name)) ?? false,
@@ -228,5 +231,5 @@ async function compareRows(
   const { removed, added, changed } = found;
   const message = `${subject}: of its ${count(was, 'row')}, ${number(removed)} are removed and ${number(changed)} changed, and ${number(added)} are added.`;
   const condition = removed > 0 ? 'lost_rows' : changed > 0 ? 'changed_values' : 'added_rows';
-  return { condition, table: object, rows: removed || changed || added, message };
+  return { condition, rows: removed || changed || added, message };
 }
