@@ -7,7 +7,7 @@ import type { Job } from './job.js';
 import type { Graph, Node } from './pipelines/graph.js';
 import { type Fault, faultName, type Pipeline } from './pipelines/pipeline.js';
 import type { Repository, Revision } from './repo/repository.js';
-import type { Table, Warehouse } from './sandbox/warehouse.js';
+import type { KeptSide, Table, Warehouse } from './sandbox/warehouse.js';
 import type { Relation } from './sql/names.js';
 
 /** The code, a copy of the data, and the means to run one on the other. */
@@ -94,6 +94,8 @@ export interface Rollback {
   recomputeSteps(context: RollbackContext, stale: Node[], text: string): RollbackStep[];
   /** What to do before a full refresh of these tables, as a sentence. */
   beforeFullRefresh?(tables: Relation[]): string;
+  /** For `doctor --live`, where the steps read production's catalog: this side has the scratch tables. */
+  useStandIn?(side: KeptSide): void;
 }
 
 /** "orders fails: …", in one line. */

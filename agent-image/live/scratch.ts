@@ -6,7 +6,7 @@ import type { KeptSide, Side, Warehouse } from '../sandbox/warehouse.js';
 export const ORDERS = 'midwatch_doctor_orders';
 export const ORDER_COUNT = 40;
 /** Only a search for a breaking commit saves this side, and the scratch project has no history. */
-const STAND_IN: KeptSide = 'reverted';
+export const STAND_IN: KeptSide = 'reverted';
 
 const rows = Array.from({ length: ORDER_COUNT }, (_, n) => {
   const [day, total] = [`'2026-03-${10 + (n % 19)}'`, `${(n * 31) % 97}.5`];

@@ -10,7 +10,7 @@ import { handover, type Job } from '../job.js';
 import { dialectForms } from '../live/dialect-forms.js';
 import { type Commit, projectForms } from '../live/project-forms.js';
 import { sandboxForms } from '../live/sandbox-forms.js';
-import { withScratchProduction } from '../live/scratch.js';
+import { STAND_IN, withScratchProduction } from '../live/scratch.js';
 import { BASE_REF, Repository } from '../repo/repository.js';
 import type { WarehouseLocation } from '../warehouses/driver.js';
 import { locatePipeline } from './check-warehouse.js';
@@ -42,6 +42,7 @@ export async function findLiveTarget(pipeline: PipelineSpec) {
       const workspace = await openWorkspace(job, { driver, location: { ...location, openSandbox } });
       try {
         const seed = withScratchProduction(workspace.warehouse);
+        workspace.rollback?.useStandIn?.(STAND_IN);
         yield* runForms(
           [
             ...dialectForms(workspace.warehouse),

@@ -141,6 +141,11 @@ export class PostgresWarehouse implements Warehouse {
     return this.whenCounted(() => this.parts.databases.copy('sandbox', side));
   }
 
+  /** For midwatch's own queries on a side's catalog. */
+  inspect<T>(side: Side, read: (client: Client) => Promise<T>): Promise<T> {
+    return this.whenCounted(() => this.readCatalog(side, read));
+  }
+
   blindSpots(): BlindSpot[] {
     return this.parts.copier.blindSpots();
   }

@@ -4,11 +4,12 @@ import { TemporaryError } from '../../../../lib/util/errors.js';
 import { shellQuote } from '../../../../lib/util/text.js';
 import { formatNames, OVER_BUDGET, REHEARSAL_FAILED } from '../../../proof/rollback-steps.js';
 import { formatFileRuns, snapshotSchema, snapshotSteps } from '../../../proof/snapshot-steps.js';
-import { SqlError } from '../../../sandbox/warehouse.js';
+import { type KeptSide, SqlError } from '../../../sandbox/warehouse.js';
 import { type Relation, shortName } from '../../../sql/names.js';
 import type { Rewrite, Rollback, RollbackContext } from '../../../workspace.js';
 import { listCascade } from '../catalog/cascades.js';
 import { type LocalName, localName } from '../catalog-sql.js';
+import { Inventory } from '../copy/inventory.js';
 import type { OpenedWarehouse } from '../open-warehouse.js';
 import { type Details, readDetails } from './details.js';
 import { isDerived, isTable, planRestore, type RestorePlan } from './plan.js';
@@ -21,9 +22,12 @@ const listNames = (objects: LocalName[]) => formatNames([...new Set(objects.map(
 /** `searchPath` is the pipeline's own, if it has one. */
 export function postgresRollback(opened: OpenedWarehouse, searchPath?: string): Rollback {
   const setPath = searchPath ? ` -c ${shellQuote(`set search_path = ${searchPath}`)}` : '';
+  let standIn: KeptSide | undefined;
   return {
     restores: 'snapshot',
-    restoreSteps: (context, rewrites) => restoreSteps(opened, context, rewrites),
+    useStandIn: (side) => void (standIn = side),
+    restoreSteps: async (context, rewrites) =>
+      restoreSteps(standIn ? await asProduction(opened, standIn) : opened, context, rewrites),
     recomputeSteps: ({ path }, stale, text) => [
       {
         text: `${text} Set WAREHOUSE to the database's URL, with the pipeline's own role.`,
@@ -32,6 +36,15 @@ export function postgresRollback(opened: OpenedWarehouse, searchPath?: string): 
     ],
     beforeFullRefresh: (tables) => beforeFullRefresh(opened, tables),
   };
+}
+
+type Source = Pick<OpenedWarehouse, 'warehouse' | 'inventory'> & {
+  production: Pick<OpenedWarehouse['production'], 'read'>;
+};
+
+async function asProduction({ warehouse }: OpenedWarehouse, side: KeptSide): Promise<Source> {
+  const inventory = await warehouse.inspect(side, (client) => Inventory.read(client));
+  return { warehouse, inventory, production: { read: (_, work) => warehouse.inspect(side, work) } };
 }
 
 function beforeFullRefresh({ inventory }: OpenedWarehouse, tables: Relation[]): string {
@@ -43,7 +56,7 @@ function beforeFullRefresh({ inventory }: OpenedWarehouse, tables: Relation[]): 
 }
 
 async function restoreSteps(
-  { warehouse, inventory, production }: OpenedWarehouse,
+  { warehouse, inventory, production }: Source,
   { runId, canRehearse }: RollbackContext,
   rewrites: Rewrite[],
 ): Promise<RollbackStep[]> {
