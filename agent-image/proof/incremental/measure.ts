@@ -172,7 +172,10 @@ async function measureStaleness(
   );
   const scratch = await unlessSqlError(queryDataset(warehouse, sql));
   const found =
-    scratch && (await unlessSqlError(diff(warehouse, side.dataset(table), scratch, node.keys, ignored)));
+    scratch &&
+    (await unlessSqlError(
+      diff(warehouse, side.dataset(table), scratch, node.keys, [...ignored, ...(node.defaulted ?? [])]),
+    ));
   if (!scratch || !found) return undefined;
   const pairs = pairColumns(table.columns, scratch.columns);
   return {

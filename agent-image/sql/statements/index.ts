@@ -60,7 +60,7 @@ export function readStatement(tokens: Token[], grammar: Grammar): Statement {
     !hasDynamicTable(tokens, grammar);
   const { kind, reads, writes } = isComplete ? tree : combine(guess, tree);
   const effect = { kind, reads, writes };
-  const query = findQuery(tokens, effect);
+  const query = findQuery(tokens, effect, grammar);
   return {
     ...source,
     ...effect,
@@ -87,7 +87,11 @@ function combine(guess: Effect, tree: Effect | undefined): Effect {
 }
 
 /** The tree has positions only for names. */
-function findQuery(tokens: Token[], { kind, writes: [write, ...others] }: Effect): Token[] | undefined {
+function findQuery(
+  tokens: Token[],
+  { kind, writes: [write, ...others] }: Effect,
+  grammar: Grammar,
+): Token[] | undefined {
   if (!write) return kind === 'query' ? tokens : undefined;
   if (others.length > 0 || !is(tokens[0], kind)) return undefined;
   const { next } = write;
@@ -99,9 +103,12 @@ function findQuery(tokens: Token[], { kind, writes: [write, ...others] }: Effect
       ? tokens.slice(open + 1, findClosingBracket(tokens, open))
       : undefined;
   }
-  const start = is(tokens[next], '(') ? findClosingBracket(tokens, next) + 1 : next;
-  const isPlain = kind === 'insert' && !tokens.some((token) => is(token, 'conflict', 'returning'));
-  return isPlain && startsQuery(start) ? tokens.slice(start) : undefined;
+  const open = next + (is(tokens[next], 'as') ? 2 : 0);
+  const start = is(tokens[open], '(') ? findClosingBracket(tokens, open) + 1 : open;
+  if (kind !== 'insert' || !startsQuery(start)) return undefined;
+  const on = outermost(tokens, start, 'conflict') - 1;
+  if (grammar === 'postgresql' && is(tokens[on], 'on')) return tokens.slice(start, on);
+  return tokens.some((token) => is(token, 'conflict', 'returning')) ? undefined : tokens.slice(start);
 }
 
 /** The parser keeps a task's header as text, and ends a block in its body at the first semicolon. */

@@ -4,7 +4,7 @@ import type { Column } from '../../sandbox/warehouse.js';
 import { ansiQuote, dottedNameAt, findClosingBracket, outermost, sameName } from '../../sql/names.js';
 import { describeScript } from '../../sql/script.js';
 import { readStatements, type Statement, type TableName, tablesRead } from '../../sql/statements/index.js';
-import { is, splice, toIdentifier, type Token, tokenSpan } from '../../sql/tokens.js';
+import { is, splice, toIdentifier, type Token } from '../../sql/tokens.js';
 import type { LocalName } from './catalog-sql.js';
 import { findRoutines, followCalls, type Routine } from './routines.js';
 import { findSchema, type Names, readSearchPath } from './search-path.js';
@@ -132,7 +132,7 @@ function readFile(
     const keepsRows = keepsContents(statement) || (refreshed.length > 0 && refreshed.every(isCreatedHere));
     return {
       ...statement,
-      query: reached.writes.length > 0 ? undefined : (statement.query ?? findUpsertQuery(statement)),
+      query: reached.writes.length > 0 ? undefined : statement.query,
       reads: statement.reads.map((name) => locate(name)),
       writes: all.map((write) => ({
         ...locate(write, kind === 'create' || /^(table|view|define)$/.test(write.how)),
@@ -198,19 +198,9 @@ function empties({ kind, tokens, writes: [table] }: Statement): boolean {
   return kind === 'truncate' || (kind === 'delete' && table?.next === tokens.length);
 }
 
-/** The query of an INSERT ... ON CONFLICT. */
-function findUpsertQuery(statement: Statement): Statement['query'] {
-  const { tokens, writes } = statement;
-  if (!is(tokens[0], 'insert') || writes.length !== 1) return undefined;
-  const start = readColumnList(statement).next;
-  const end = outermost(tokens, start, 'conflict') - 1;
-  const isUpsert = is(tokens[start], 'select', 'with') && is(tokens[end], 'on');
-  return isUpsert ? tokenSpan(tokens.slice(start, end)) : undefined;
-}
-
 /** An INSERT fills columns by position, whatever its query calls them. */
 function withTableColumns(query: string, insert: Statement, columns: Column[] = []) {
-  const listed = readColumnList(insert).listed?.filter((token) => !is(token, ','));
+  const listed = readColumnList(insert)?.filter((token) => !is(token, ','));
   const filled = listed?.map(({ text }) => text) ?? columns.map(({ name }) => ansiQuote(name));
   const rest = columns.filter(({ name }) =>
     listed?.every((token) => !sameName(toIdentifier(token) ?? '', name)),
@@ -225,13 +215,10 @@ function withTableColumns(query: string, insert: Statement, columns: Column[] = 
   };
 }
 
-/** `next` is the token after an INSERT's table, its alias and its columns. */
-function readColumnList({ tokens, writes: [table] }: Statement): { listed?: Token[]; next: number } {
+function readColumnList({ tokens, writes: [table] }: Statement): Token[] | undefined {
   const after = table?.next ?? 0;
   const open = after + (is(tokens[after], 'as') ? 2 : 0);
-  if (!is(tokens[open], '(')) return { next: open };
-  const close = findClosingBracket(tokens, open);
-  return { listed: tokens.slice(open + 1, close), next: close + 1 };
+  return is(tokens[open], '(') ? tokens.slice(open + 1, findClosingBracket(tokens, open)) : undefined;
 }
 
 /** The last part of each name in a statement that attaches something to a table. */
