@@ -13,6 +13,8 @@ interface SnapshotScripts {
   /** What else the restore does, and how it was rehearsed, a sentence each. */
   notes: string[];
   hasFailedRehearsal: boolean;
+  /** What the snapshot needs, as a sentence. */
+  needs?: string;
 }
 
 export const snapshotSchema = (runId: string) => `midwatch_before_${runId.replace(/\W/g, '_')}`;
@@ -33,7 +35,7 @@ export function snapshotSteps(rewrites: Rewrite[], scripts: SnapshotScripts): Ro
   const backup = 'Before merging, back up the whole warehouse: the restore failed its rehearsal.';
   return [
     ...withPurpose('prepare', [
-      ...scriptSteps(preparing, scripts.snapshot),
+      ...scriptSteps([preparing, scripts.needs].filter(Boolean).join(' '), scripts.snapshot),
       ...(scripts.hasFailedRehearsal ? [{ text: backup }] : []),
     ]),
     ...scriptSteps(restoring.filter(Boolean).join(' '), scripts.restore),

@@ -76,6 +76,7 @@ async function restoreSteps(
   const rehearsal = canRehearse ? await rehearse(warehouse, plan, scripts, rewrites) : undefined;
   return snapshotSteps(rewrites, {
     snapshot: scripts.snapshot(),
+    needs: 'It needs CREATE on the database.',
     restore: scripts.restore(),
     notes: [
       describeAddedViews(plan, rewrites),
