@@ -141,6 +141,11 @@ export class PostgresWarehouse implements Warehouse {
     return this.whenCounted(() => this.parts.databases.copy('sandbox', side));
   }
 
+  /** For midwatch's own queries on a side's catalog. */
+  inspect<T>(side: Side, read: (client: Client) => Promise<T>): Promise<T> {
+    return this.whenCounted(() => this.readCatalog(side, read));
+  }
+
   async listViewInputs(view: Relation): Promise<Relation[]> {
     const inputs = this.parts.copier.inventory.listViewInputs(this.asStored(view));
     return inputs.map(({ schema, name }) => ({ database: this.home.database, schema, name }));
