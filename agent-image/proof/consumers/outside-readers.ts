@@ -9,7 +9,7 @@ import type {
 } from '../../catalogs/outside-catalog.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
-import { sameName, sameRelation } from '../../sql/names.js';
+import { sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
 import { describeAmounts } from './amounts.js';
 import {
@@ -25,6 +25,7 @@ import { type Replayer, replayQuery } from './replay.js';
 
 const MAX_REPLAYS = 20;
 const MAX_NAMED = 5;
+const DROPPED: Assessment = { impact: 'broken', evidence: 'derived', reason: 'It would no longer exist.' };
 
 interface OutsideReaders {
   assessed: (Assessment & { node: Node; owners: string[] })[];
@@ -78,6 +79,12 @@ export async function assessOutsideReaders(
   );
   replayer.unchecked.push(...describeUnreplayed([...replays.values()], skipped.size, hidden));
 
+  const listDropped = ({ graph }: typeof before) =>
+    (workspace.findCascades?.(graph.nodes) ?? []).map(({ dropped }) => shortName(dropped));
+  const droppedToday = listDropped(before);
+  const newlyDropped =
+    before.graph.nodes.length > 0 ? listDropped(after).filter((name) => !droppedToday.includes(name)) : [];
+
   // An unchanged result does not lower the impact: the query may run with other parameters next time.
   const assessed = ranked.map(({ reader, assessment }) => {
     const replayed = reader.queries.flatMap(({ id }) => replays.get(id) ?? []);
@@ -88,6 +95,7 @@ export async function assessOutsideReaders(
     const all = [
       isCleared ? downgradeBreak(measured, tables, assessment) : assessment,
       ...replayed.flatMap((replay) => assessReplay(replay, 'observed') ?? []),
+      ...(newlyDropped.includes(reader.name) ? [DROPPED] : []),
     ];
     const worst = worstAssessment(all) ?? assessment;
     const reason = [worst.reason, reader.note].filter(Boolean).join(' ');

@@ -133,6 +133,7 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('outside readers on PostgreSQL',
 
     const newly = await checkEdit(refill, rebuild('id, total, note'));
     expect(newly.said).toContain("now drops the view bi.big by CASCADE. Today's builds do not");
+    expect(newly.consumers).toMatchObject([{ name: 'bi.big', impact: 'broken' }]);
     expect(newly.rollback[0]?.text).toContain('back up bi.big');
     const always = await checkEdit(rebuild('id, total, note'), rebuild('id, note'));
     expect(always.said).not.toContain('now drops');
