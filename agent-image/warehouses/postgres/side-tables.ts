@@ -8,7 +8,6 @@ import { MAX_NAME_BYTES } from '../../../lib/warehouses/postgres/sql-text.js';
 import type { Side } from '../../sandbox/warehouse.js';
 import { ansiQuote, type Relation } from '../../sql/names.js';
 import { localName } from './catalog-sql.js';
-import { EXACT_TEXT } from './copy/production.js';
 import { databaseName } from './databases.js';
 
 /** Another side's relation, as a query names it. */
@@ -36,15 +35,13 @@ export function toSideTable(side: SideTable['side'], relation: Relation): SideTa
   };
 }
 
-/** A view is evaluated in its own database. */
+/** A view is evaluated in its own database, with production's settings, as the sandbox's is. */
 export async function importTable(from: Client, to: Client, { relation, copy }: SideTable): Promise<void> {
   const name = localName(relation);
   const transfer = async (columns: string[], format: string) => {
     try {
-      await from.query(`begin read only; ${EXACT_TEXT}; set local search_path to default`);
-      await to.query(
-        `begin; ${EXACT_TEXT}; drop table if exists ${copy}; create table ${copy} (${columns.join(', ')})`,
-      );
+      await from.query('begin read only');
+      await to.query(`begin; drop table if exists ${copy}; create table ${copy} (${columns.join(', ')})`);
       const source = from.query(copyStreams.to(`copy (select * from ${name}) to stdout (format ${format})`));
       const target = to.query(copyStreams.from(`copy ${copy} from stdin (format ${format}, freeze)`));
       await pipeline(source, target).catch(async (error: unknown) => {

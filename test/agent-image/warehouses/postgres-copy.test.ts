@@ -108,6 +108,16 @@ describe.skipIf(!process.env.TEST_POSTGRES_URL)('the PostgreSQL sandbox', () => 
     expect(await sums('late', 'n')).toEqual([['7', '7', '8']]);
   });
 
+  it("evaluates a view with production's date style on every side", async () => {
+    const production = await newProduction(['create view days as select make_date(2026, 2, 1)::text as day']);
+    await production.asSuperuser(`alter role ${production.login.user} set datestyle = german`);
+    const { warehouse, rows, named } = await open(production);
+    const old = warehouse.sqlName('production', named('days'));
+    expect(await rows(`select a.day, b.day from ${old} as a, days as b`)).toEqual([
+      ['01.02.2026', '01.02.2026'],
+    ]);
+  });
+
   it('copies only what is used, from one snapshot, and never holds up production', async () => {
     setVariable('MIDWATCH_POSTGRES_LOCK_SECONDS', '0.2');
     const tables = ['a', 'b', 'rebuilt', 'locked', 'unnamed'].map(
