@@ -32,6 +32,10 @@ export async function newProduction(statements: string[] = []) {
     /** Runs a script as the owner, and returns the last statement's rows. */
     query: runAs(login),
     asSuperuser: runAs(superuser),
+    recordStatistics: () =>
+      runAs(superuser)(
+        `create extension pg_stat_statements; alter database ${database} set pg_stat_statements.track = top`,
+      ),
     /** A profiles.yml for a project whose profile is `name`. */
     profile(name: string, schema = 'analytics') {
       const prod = {

@@ -32,7 +32,9 @@ export async function startPostgres(programs: string, prepare?: (data: string) =
   prepare?.(data);
   if (user) execFileSync('chown', ['-R', `${NOBODY}:${NOBODY}`, data]);
   const hosts = host ? `127.0.0.1,${host}` : '127.0.0.1';
-  const options = `-h ${hosts} -p ${port} -k ${data} -F -c shared_preload_libraries=pg_stat_statements`;
+  // The statistics are shared by all databases, so only a test that reads them turns them on.
+  const statistics = '-c shared_preload_libraries=pg_stat_statements -c pg_stat_statements.track=none';
+  const options = `-h ${hosts} -p ${port} -k ${data} -F ${statistics}`;
   run('pg_ctl', 'start', '-l', join(data, 'log'), '-o', options);
   return {
     url: `postgres://midwatch@127.0.0.1:${port}`,

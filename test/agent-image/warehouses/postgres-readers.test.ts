@@ -45,8 +45,9 @@ async function open(production: Production, user = production.login.user) {
 }
 
 async function withStatistics() {
-  const production = await newProduction([SHOP]);
-  await production.asSuperuser('create extension pg_stat_statements');
+  const production = await newProduction();
+  await production.recordStatistics();
+  await production.query(SHOP);
   const analyst = await production.newRole('analyst', 'in role pg_read_all_data');
   const reader = await production.newRole('reader', 'in role pg_read_all_data, pg_read_all_stats');
   return { production, analyst, reader };

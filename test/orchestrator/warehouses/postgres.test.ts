@@ -30,7 +30,7 @@ function checkRole({ login: { host, port, database } }: Production, role: string
 describe.skipIf(!process.env.TEST_POSTGRES_URL)('a role that only reads', () => {
   it('is created by the printed SQL, as an administrator who is no superuser', async () => {
     const production = await newProduction([SHOP]);
-    await production.asSuperuser('create extension pg_stat_statements');
+    await production.recordStatistics();
     const admin = await production.newRole('admin', 'createrole');
     await production.asSuperuser(`grant pg_read_all_data, pg_read_all_stats to ${admin} with admin option`);
     const role = `it's "$$" ${admin}`;
