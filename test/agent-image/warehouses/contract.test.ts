@@ -116,18 +116,19 @@ describe.each(ENGINES)('a sandbox on %s', (engineName, start) => {
     expect(Number(await rows('select total from doubled'))).toBe(21);
   });
 
-  // PostgreSQL has no `create or replace table`.
-  it.skipIf(isPostgres)(
-    'keeps a table whose replacement fails, and lets one be replaced from itself',
-    async () => {
-      const { warehouse, rows } = await open();
-      await expect(warehouse.run('create or replace table orders as select nothing')).rejects.toThrow(
-        /nothing/i,
+  it('keeps a table whose replacement fails, and lets one be replaced from itself', async () => {
+    const { warehouse, rows } = await open();
+    // PostgreSQL has no `create or replace table`, and its views would prevent a drop.
+    const replace = (query: string) =>
+      warehouse.run(
+        isPostgres
+          ? `begin; create temp table kept as table orders; truncate orders; insert into orders ${query.replace('orders', 'kept')}; commit`
+          : `create or replace table orders as ${query}`,
       );
-      await warehouse.run('create or replace table orders as select id, total + 1 as total from orders');
-      expect(Number(await rows('select total from doubled'))).toBe(23);
-    },
-  );
+    await expect(replace('select nothing')).rejects.toThrow(/nothing/i);
+    await replace('select id, total + 1 as total from orders');
+    expect(Number(await rows('select total from doubled'))).toBe(23);
+  });
 
   it('gives values as exact text, and finds names that need quotes', async () => {
     const big = '9'.repeat(38);
