@@ -10,6 +10,7 @@ import type {
 import type { Node } from '../../pipelines/graph.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
 import { sameName, sameRelation, shortName } from '../../sql/names.js';
+import { splitCascades } from '../cascades.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
 import { describeAmounts } from './amounts.js';
 import {
@@ -79,11 +80,8 @@ export async function assessOutsideReaders(
   );
   replayer.unchecked.push(...describeUnreplayed([...replays.values()], skipped.size, hidden));
 
-  const listDropped = ({ graph }: typeof before) =>
-    (workspace.findCascades?.(graph.nodes) ?? []).map(({ dropped }) => shortName(dropped));
-  const droppedToday = listDropped(before);
-  const newlyDropped =
-    before.graph.nodes.length > 0 ? listDropped(after).filter((name) => !droppedToday.includes(name)) : [];
+  const { added } = splitCascades(workspace, before.graph, after.graph);
+  const newlyDropped = added.map(({ dropped }) => shortName(dropped));
 
   // An unchanged result does not lower the impact: the query may run with other parameters next time.
   const assessed = ranked.map(({ reader, assessment }) => {

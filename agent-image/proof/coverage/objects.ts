@@ -4,18 +4,12 @@ import type { Node } from '../../pipelines/graph.js';
 import { type ObjectKind, objectKey, type WarehouseObject } from '../../sandbox/objects.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import { ansiName, type Relation, sameName, shortName } from '../../sql/names.js';
+import type { Cascade } from '../../workspace.js';
+import { splitCascades } from '../cascades.js';
 import { diff, isSame } from '../diff/diff.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
 import { formatNames } from '../rollback-steps.js';
-import {
-  type Builds,
-  type Change,
-  definesFunction,
-  mentions,
-  normalizeCode,
-  type Project,
-  unseenFact,
-} from './change.js';
+import { type Builds, type Change, definesFunction, mentions, normalizeCode, unseenFact } from './change.js';
 
 export interface ObjectReport {
   facts: Fact[];
@@ -101,17 +95,13 @@ export async function objectFacts(change: Change): Promise<ObjectReport> {
 
 /** What only the change's builds drop is a finding. A base that fails may not have reached what its builds drop too. */
 function compareCascades({ workspace, before, after }: Change, owns: (relation: Relation) => boolean) {
-  const find = ({ graph }: Project) =>
-    workspace.findCascades?.(graph.nodes).filter(({ dropped }) => !owns(dropped)) ?? [];
-  const [today, later] = [find(before), find(after)];
-  const dropped = new Set(today.map((each) => tableKey(each.dropped)));
-  const facts: Fact[] = [];
-  for (const { node, kind, dropped: object } of before.graph.nodes.length > 0 ? later : []) {
-    if (dropped.has(tableKey(object))) continue;
-    dropped.add(tableKey(object));
+  const { today, added } = splitCascades(workspace, before.graph, after.graph);
+  const isOutside = ({ dropped }: Cascade) => !owns(dropped);
+  const dropped = new Set([...today, ...added].filter(isOutside).map((each) => tableKey(each.dropped)));
+  const facts = added.filter(isOutside).map(({ node, kind, dropped: object }): Fact => {
     const message = `Building ${node.name} now drops the ${kind} ${shortName(object)} by CASCADE. Today's builds do not, and it is no model of the project.`;
-    facts.push({ condition: 'removed_model', node, message, outside: object });
-  }
+    return { condition: 'removed_model', node, message, outside: object };
+  });
   return { dropped, facts };
 }
 

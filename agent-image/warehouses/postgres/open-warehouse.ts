@@ -1,5 +1,4 @@
 // Reads production's catalog, starts the throw-away server, and puts the sandbox together.
-import { UsageError } from '../../../lib/util/errors.js';
 import { findBinaries } from '../../../lib/warehouses/postgres/binaries.js';
 import { connect } from '../../../lib/warehouses/postgres/connection.js';
 import type { Login } from '../../../lib/warehouses/postgres/location.js';
@@ -117,20 +116,15 @@ export async function openPostgres(setup: PostgresSetup, signal: AbortSignal): P
   }
 }
 
-function readCatalog(production: Production, { database, projectUser, searchPath }: PostgresSetup) {
+function readCatalog(production: Production, setup: PostgresSetup) {
   return production.read('its catalog', async (client) => {
-    const environment = await readEnvironment(client, projectUser);
-    if (environment.database !== database)
-      throw new UsageError(
-        `MIDWATCH_POSTGRES_URL leads to the database ${environment.database}, and the pipeline builds in ${database}. Leave the database out of the URL, and each pipeline uses its own.`,
-      );
-    if (searchPath) environment.settings.search_path = searchPath;
+    const environment = await readEnvironment(client, setup);
     await client.query(EXACT_TEXT);
     const inventory = await Inventory.read(client);
     return {
       environment,
       inventory,
-      tables: await listTables(client, database),
+      tables: await listTables(client, setup.database),
       enums: new Map(await listEnums(client)),
     };
   });

@@ -2,7 +2,9 @@
 import { z } from 'zod';
 import { UsageError } from '../../../../lib/util/errors.js';
 import { type Client, queryRecord } from '../../../../lib/warehouses/postgres/connection.js';
+import { URL_VARIABLE } from '../../../../lib/warehouses/postgres/location.js';
 import { IS_USER_SCHEMA } from '../catalog-sql.js';
+import type { PostgresSetup } from '../open-warehouse.js';
 
 const OLDEST_MAJOR = 13;
 
@@ -41,7 +43,10 @@ const UNCOPIED = {
 };
 
 /** `projectUser` is whom production's builds run as. Settings made for that role win over those of midwatch's own login. */
-export async function readEnvironment(client: Client, projectUser?: string): Promise<Environment> {
+export async function readEnvironment(
+  client: Client,
+  { database, projectUser, searchPath }: Omit<PostgresSetup, 'login'>,
+): Promise<Environment> {
   const uncopied = Object.entries(UNCOPIED).map(
     ([catalog, label]) => `select '${label}' from ${catalog} as o where o.oid >= 16384 and not exists (
       select from pg_depend where classid = '${catalog}'::regclass and objid = o.oid and deptype in ('e', 'i'))`,
@@ -67,8 +72,14 @@ export async function readEnvironment(client: Client, projectUser?: string): Pro
     from pg_database as d where datname = current_database()`,
     [RESULT_SETTINGS, projectUser],
   );
-  if (environment.major >= OLDEST_MAJOR) return environment;
-  throw new UsageError(
-    `Production runs PostgreSQL ${environment.major}. midwatch needs ${OLDEST_MAJOR} or later.`,
-  );
+  if (environment.major < OLDEST_MAJOR)
+    throw new UsageError(
+      `Production runs PostgreSQL ${environment.major}. midwatch needs ${OLDEST_MAJOR} or later.`,
+    );
+  if (environment.database !== database)
+    throw new UsageError(
+      `${URL_VARIABLE} leads to the database ${environment.database}, and the pipeline builds in ${database}. Leave the database out of the URL, and each pipeline uses its own.`,
+    );
+  if (searchPath) environment.settings.search_path = searchPath;
+  return environment;
 }

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { ansiQuote } from '../../../../agent-image/sql/names.js';
 import * as sandbox from '../../../../agent-image/warehouses/postgres/copy/environment.js';
+import type { PostgresSetup } from '../../../../agent-image/warehouses/postgres/open-warehouse.js';
 import {
   createProjectDatabase,
   tryQuery,
@@ -22,16 +23,11 @@ export interface Environment extends sandbox.Environment {
   path: string[];
 }
 
-export async function readEnvironment(
-  client: Client,
-  { projectUser, searchPath }: { projectUser?: string; searchPath?: string },
-): Promise<Environment> {
+export async function readEnvironment(client: Client, setup: PostgresSetup): Promise<Environment> {
   await client.query('begin read only');
-  const environment = await sandbox.readEnvironment(client, projectUser);
-  const { settings } = environment;
-  const user = projectUser ?? environment.user;
-  settings.search_path = searchPath ?? settings.search_path ?? '';
-  const spelledOut = settings.search_path.replace('"$user"', () => ansiQuote(user));
+  const environment = await sandbox.readEnvironment(client, setup);
+  const user = setup.projectUser ?? environment.user;
+  const spelledOut = (environment.settings.search_path ?? '').replace('"$user"', () => ansiQuote(user));
   await client.query("select set_config('search_path', $1, true)", [spelledOut]);
   const pathSchema = z.object({ path: z.array(z.string()) });
   const { path } = await queryRecord(client, pathSchema, 'select pg_catalog.current_schemas(false) as path');

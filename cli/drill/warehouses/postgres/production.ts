@@ -5,7 +5,7 @@ import { UsageError } from '../../../../lib/util/errors.js';
 import { findBinaries } from '../../../../lib/warehouses/postgres/binaries.js';
 import { connect } from '../../../../lib/warehouses/postgres/connection.js';
 import { postgres } from '../../../../lib/warehouses/postgres/index.js';
-import { LOCATION_FORMAT, type Login, URL_VARIABLE } from '../../../../lib/warehouses/postgres/location.js';
+import { LOCATION_FORMAT, type Login } from '../../../../lib/warehouses/postgres/location.js';
 import { mentions } from '../../data/columns.js';
 import type { FindProduction } from '../warehouse.js';
 import { Dumps } from './dumps.js';
@@ -22,13 +22,9 @@ export const findProduction: FindProduction = async (spec, target) => {
   const place = target ? readTarget(target, spec) : readSetting(spec.pipeline.warehouse ?? '');
   if (!place) throw new UsageError(`--warehouse must be ${LOCATION_FORMAT}.`);
   const setup = place.setup();
-  const { login, database } = setup;
+  const { login } = setup;
   const client = await connect(login);
   const environment = await readEnvironment(client, setup).finally(() => client.end());
-  if (environment.database !== database)
-    throw new UsageError(
-      `${URL_VARIABLE} leads to the database ${environment.database}, and the pipeline builds in ${database}. Leave the database out of the URL.`,
-    );
   const binaries = await findBinaries(environment.major);
   Dumps.check(binaries, environment.major);
   return {
